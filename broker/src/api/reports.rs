@@ -1,0 +1,108 @@
+//! What the broker tells an operator. Field names are those of the REST API.
+
+use serde::Serialize;
+use spillway_settings::{FullPolicy, RoutingType};
+
+/// One page of a list ordered by name. `next` is the `after` of the following page.
+#[derive(Clone, Debug, Serialize)]
+pub struct Listing<T> {
+    pub items: Vec<T>,
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct BrokerReport {
+    pub version: &'static str,
+    /// Epoch milliseconds.
+    pub started_at: u64,
+    pub memory_bytes: u64,
+    pub global_max_size: u64,
+    pub max_message_size: u64,
+    pub address_count: usize,
+    pub queue_count: usize,
+    pub connection_count: usize,
+    pub journal: JournalReport,
+    pub disk: DiskReport,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct JournalReport {
+    /// `io-uring` or `sync`.
+    pub backend: &'static str,
+    /// Files that a restart would read.
+    pub files: usize,
+    /// Size of all journal files, spare ones included.
+    pub bytes: u64,
+    pub compacting: bool,
+    /// The counters run from the start of the process.
+    pub compaction_count: u64,
+    pub sync_count: u64,
+    pub sync_micros: u64,
+    pub written_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct DiskReport {
+    pub free_bytes: u64,
+    pub min_disk_free: u64,
+    /// Producers are waiting, or being refused, for want of space.
+    pub full: bool,
+    pub page_file_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct AddressReport {
+    pub name: String,
+    pub queues: Vec<String>,
+    pub policy: FullPolicy,
+    /// Unacknowledged messages, each counted once however many queues hold it.
+    pub message_count: u64,
+    pub size_bytes: u64,
+    /// The part of `size_bytes` that is in memory.
+    pub memory_bytes: u64,
+    pub paging: bool,
+    pub paged_messages: u64,
+    pub paged_bytes: u64,
+    pub page_file_bytes: u64,
+    /// A send to this address would wait now.
+    pub blocked: bool,
+    /// The setting whose limit the address has reached, if any.
+    pub full_by: Option<&'static str>,
+    /// Why this address delivers nothing, if one of its page files cannot be read.
+    pub damage: Option<String>,
+    /// The counters run from the start of the process.
+    pub routed_count: u64,
+    pub dropped_count: u64,
+    pub rejected_count: u64,
+    pub unrouted_count: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct QueueReport {
+    pub name: String,
+    pub address: String,
+    pub routing_type: RoutingType,
+    pub durable: bool,
+    pub paused: bool,
+    /// All unacknowledged messages, those being delivered and those scheduled included.
+    pub message_count: u64,
+    pub delivering_count: u64,
+    pub scheduled_count: u64,
+    pub consumer_count: usize,
+    /// Null while no message is waiting.
+    pub oldest_message_age_ms: Option<u64>,
+    /// The counters run from the start of the process.
+    pub added_count: u64,
+    pub acknowledged_count: u64,
+    pub redelivered_count: u64,
+    pub dead_lettered_count: u64,
+    pub purged_count: u64,
+}
+
+/// Everything at once, for a metrics scrape.
+#[derive(Clone, Debug)]
+pub struct Snapshot {
+    pub broker: BrokerReport,
+    pub addresses: Vec<AddressReport>,
+    pub queues: Vec<QueueReport>,
+}

@@ -1,0 +1,3 @@
+//! Turns bytes into protocol frames and back. Knows nothing of brokers, sockets or clocks.
+
+pub mod stomp;
