@@ -1,0 +1,15 @@
+//! Messaging clients for a shell and for load: `spillway send`, `receive` and `perf`.
+
+mod connection;
+mod endpoint;
+mod flags;
+mod interrupt;
+mod perf;
+mod protocol;
+mod receive;
+mod send;
+mod session;
+
+pub use perf::{PerfArgs, perf};
+pub use receive::{ReceiveArgs, receive};
+pub use send::{SendArgs, send};

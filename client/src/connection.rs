@@ -1,0 +1,155 @@
+//! Moves bytes between a non-blocking socket and a protocol.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{self, ToSocketAddrs};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use mio::net::TcpStream;
+use mio::{Interest, Registry, Token};
+
+use crate::endpoint::Endpoint;
+use crate::protocol::{Event, Protocol};
+
+/// Well inside the minute after which Artemis closes a silent connection.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(20);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Makes system calls rare, and still fits in the processor's cache.
+const BATCH_BYTES: usize = 256 * 1024;
+
+pub struct Connection {
+    pub protocol: Box<dyn Protocol>,
+    socket: TcpStream,
+    input: Input,
+    /// How much of the protocol's output the socket has taken.
+    written: usize,
+    readable: bool,
+    writable: bool,
+    hung_up: bool,
+}
+
+impl Connection {
+    /// Blocks until the broker has accepted the login.
+    pub fn open(endpoint: &Endpoint, client_id: Option<&str>, registry: &Registry, token: Token) -> Result<Connection> {
+        let mut protocol = endpoint.protocol();
+        let mut input = Input { bytes: vec![0; 4096], start: 0, end: 0 };
+        protocol.connect(endpoint, client_id);
+        let socket = handshake(endpoint, &mut *protocol, &mut input);
+        let mut socket = socket.with_context(|| format!("cannot connect to {endpoint}"))?;
+        registry.register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
+        Ok(Connection { protocol, socket, input, written: 0, readable: false, writable: true, hung_up: false })
+    }
+
+    pub fn on_ready(&mut self, event: &mio::event::Event) {
+        self.hung_up |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable();
+        self.writable |= event.is_writable();
+    }
+
+    /// Whether `read` has more to do, which the poller will not announce again.
+    pub fn is_readable(&self) -> bool {
+        self.readable || self.hung_up
+    }
+
+    /// Whether another message may join the output. This bounds its size.
+    pub fn has_room(&mut self) -> bool {
+        self.protocol.output().len() < BATCH_BYTES
+    }
+
+    /// Reads at most once, so that a busy connection cannot starve others. Take all events before the next call.
+    pub fn read(&mut self) -> Result<()> {
+        if !self.is_readable() {
+            return Ok(());
+        }
+        match self.input.fill(&mut self.socket) {
+            Ok(0) => bail!("the broker closed the connection"),
+            // A short read emptied the socket, which saves the call that would say so.
+            Ok(_) => self.readable = self.input.is_full(),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
+            Err(error) => return Err(error).context("the connection to the broker broke"),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn next_event(&mut self) -> Result<Option<Event<'_>>> {
+        self.input.next_event(&mut *self.protocol)
+    }
+
+    /// Writes what the socket will take. A failure is left for `read` to report, after the broker's reason.
+    pub fn flush(&mut self) {
+        let output = self.protocol.output();
+        while self.writable && self.written < output.len() {
+            match self.socket.write(&output[self.written..]) {
+                Ok(bytes) => self.written += bytes,
+                Err(error) => {
+                    self.writable = false;
+                    self.hung_up |= error.kind() != ErrorKind::WouldBlock;
+                }
+            }
+        }
+        // Waiting for half keeps the cost of moving the rest linear.
+        if self.written * 2 >= output.len() {
+            output.drain(..self.written);
+            self.written = 0;
+        }
+    }
+}
+
+fn handshake(endpoint: &Endpoint, protocol: &mut dyn Protocol, input: &mut Input) -> Result<TcpStream> {
+    let mut socket = Err(io::Error::other("the host has no address"));
+    for address in endpoint.address.to_socket_addrs()? {
+        socket = socket.or_else(|_| net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
+    }
+    let mut socket = socket?;
+    socket.set_nodelay(true)?;
+    socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+    socket.write_all(&std::mem::take(protocol.output()))?;
+    loop {
+        match input.next_event(protocol)? {
+            Some(Event::Connected) => break,
+            Some(_) => {}
+            None => match input.fill(&mut socket) {
+                Ok(0) => bail!("the connection was closed before the login was answered"),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("no answer in {CONNECT_TIMEOUT:?}"),
+                other => drop(other?),
+            },
+        }
+    }
+    socket.set_nonblocking(true)?;
+    Ok(TcpStream::from_std(socket))
+}
+
+/// Received bytes, of which `start..end` are not yet decoded.
+struct Input {
+    bytes: Vec<u8>,
+    start: usize,
+    end: usize,
+}
+
+impl Input {
+    fn is_full(&self) -> bool {
+        self.end == self.bytes.len()
+    }
+
+    /// Grows only under traffic or for a large frame, so that thousands of quiet connections stay cheap.
+    fn fill(&mut self, socket: &mut impl Read) -> io::Result<usize> {
+        if self.is_full() && (self.start == 0 || self.bytes.len() < BATCH_BYTES) {
+            self.bytes.resize(self.bytes.len() * 2, 0);
+        }
+        if self.start > 0 {
+            self.bytes.copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        let count = socket.read(&mut self.bytes[self.end..])?;
+        self.end += count;
+        Ok(count)
+    }
+
+    #[inline]
+    fn next_event<'a>(&'a mut self, protocol: &'a mut dyn Protocol) -> Result<Option<Event<'a>>> {
+        let Some((event, taken)) = protocol.next_event(&self.bytes[self.start..self.end])? else { return Ok(None) };
+        self.start += taken;
+        Ok(Some(event))
+    }
+}
