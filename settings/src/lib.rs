@@ -1,0 +1,18 @@
+//! Address settings, and the vocabulary they are written in: wildcard patterns, sizes and times.
+
+mod address;
+mod choice;
+mod error;
+mod overrides;
+mod pattern;
+pub mod read;
+mod table;
+mod units;
+
+pub use address::AddressSettings;
+pub use choice::{FullPolicy, RoutingType};
+pub use error::{BadValue, SettingError};
+pub use overrides::{Overrides, SettingsChange};
+pub use pattern::{PatternMap, is_pattern};
+pub use table::{Explained, MatchSettings, SettingsTable, Source, check_match};
+pub use units::{ByteSize, parse_duration, parse_size};

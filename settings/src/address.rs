@@ -1,0 +1,100 @@
+//! Every address setting. To add one, add a row to the table below.
+
+use serde_json::Value;
+
+use crate::FullPolicy::{self, Block, Drop, Fail, Page};
+use crate::{BadValue, RoutingType, SettingError, read};
+
+/// A row of the table, in a form that code can loop over.
+pub(crate) struct Setting {
+    pub name: &'static str,
+    pub set: fn(&mut AddressSettings, &Value) -> Result<(), BadValue>,
+    /// Gives the value in its one canonical spelling, which `set` accepts.
+    pub get: fn(&AddressSettings) -> Value,
+}
+
+macro_rules! address_settings {
+    ($($(#[$doc:meta])* $name:literal => $field:ident: $type:ty = $default:expr, $reader:expr;)+) => {
+        /// The settings in force for one address. Sizes are in bytes and times in milliseconds.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct AddressSettings {
+            $($(#[$doc])* pub $field: $type),+
+        }
+
+        impl Default for AddressSettings {
+            fn default() -> Self {
+                Self { $($field: $default),+ }
+            }
+        }
+
+        pub(crate) const SETTINGS: &[Setting] = &[$(Setting {
+            name: $name,
+            set: |settings, value| $reader(value).map(|value| settings.$field = value),
+            get: |settings| settings.$field.to_json(),
+        }),+];
+    };
+}
+
+address_settings! {
+    "address-full-policy" => address_full_policy: FullPolicy = Page, read::one_of(FullPolicy::ALL);
+    /// `None` stands for the value of `global-max-size`.
+    "max-size-bytes" => max_size_bytes: Option<u64> = None, read::size_limit;
+    "max-size-messages" => max_size_messages: Option<u64> = None, read::count_limit;
+    "page-size-bytes" => page_size_bytes: u64 = 16 << 20, read::size_in(4 << 10..=1 << 30);
+    "page-limit-bytes" => page_limit_bytes: Option<u64> = None, read::size_limit;
+    "page-limit-messages" => page_limit_messages: Option<u64> = None, read::count_limit;
+    "page-full-policy" => page_full_policy: FullPolicy = Fail, read::one_of(&[Fail, Block, Drop]);
+    "disk-full-policy" => disk_full_policy: FullPolicy = Block, read::one_of(&[Block, Fail]);
+    "max-delivery-attempts" => max_delivery_attempts: Option<u64> = Some(10), read::attempt_limit;
+    /// `None` stands for `DLQ.<address>`.
+    "dead-letter-address" => dead_letter_address: Option<String> = None, read::address;
+    "redelivery-delay" => redelivery_delay: u64 = 0, read::time;
+    "redelivery-delay-multiplier" => redelivery_delay_multiplier: f64 = 1.0, read::multiplier;
+    /// `None` stands for ten times `redelivery_delay`.
+    "max-redelivery-delay" => max_redelivery_delay: Option<u64> = None, read::time_limit;
+    "auto-create-queues" => auto_create_queues: bool = true, read::flag;
+    "auto-delete-queues" => auto_delete_queues: bool = false, read::flag;
+    "default-address-routing-type" => default_address_routing_type: RoutingType = RoutingType::Anycast,
+        read::one_of(RoutingType::ALL);
+}
+
+impl Setting {
+    pub fn named(key: &str) -> Result<&'static Self, SettingError> {
+        let found = SETTINGS.iter().find(|setting| setting.name == key);
+        found.ok_or_else(|| SettingError::unknown_key(key, SETTINGS.iter().map(|setting| setting.name)))
+    }
+
+    /// Whether this value could make messages leave an address unconsumed.
+    pub fn discards(&self, value: &Value) -> bool {
+        match self.name {
+            "address-full-policy" | "page-full-policy" => value == Drop.as_str(),
+            "max-delivery-attempts" => true,
+            _ => false,
+        }
+    }
+}
+
+trait ToJson {
+    fn to_json(&self) -> Value;
+}
+
+macro_rules! to_json {
+    ($($type:ty: $value:ident => $json:expr;)+) => {
+        $(impl ToJson for $type {
+            fn to_json(&self) -> Value {
+                let $value = self;
+                $json
+            }
+        })+
+    };
+}
+
+to_json! {
+    bool: flag => (*flag).into();
+    u64: number => (*number).into();
+    f64: number => (*number).into();
+    Option<u64>: limit => limit.map_or((-1).into(), Value::from);
+    Option<String>: name => name.as_deref().unwrap_or_default().into();
+    FullPolicy: policy => policy.as_str().into();
+    RoutingType: routing => routing.as_str().into();
+}
