@@ -1,0 +1,89 @@
+//! The admin port: the REST API, Prometheus metrics and health probes.
+
+mod access;
+mod addresses;
+mod extract;
+mod metrics;
+mod problem;
+mod queues;
+mod settings;
+mod status;
+
+use std::io;
+use std::sync::{Arc, OnceLock};
+
+use axum::extract::DefaultBodyLimit;
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::{get, post};
+use axum::{Router, middleware};
+use spillway_broker::Broker;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::access::Access;
+pub use crate::access::Origin;
+use crate::problem::Problem;
+
+/// The admin server. It starts before the broker does, so that probes are answered during recovery.
+#[derive(Clone)]
+pub struct Admin {
+    broker: Arc<OnceLock<Broker>>,
+    stop: CancellationToken,
+}
+
+impl Admin {
+    /// Once `stop` is cancelled, the server reports that it is no longer ready.
+    pub fn new(stop: CancellationToken) -> Self {
+        Self { broker: Arc::default(), stop }
+    }
+
+    /// Opens the API and makes `/readyz` succeed.
+    pub fn set_ready(&self, broker: Broker) {
+        self.broker.get_or_init(|| broker);
+    }
+
+    /// Serves until the future is dropped.
+    pub async fn serve(self, listener: TcpListener, allowed_origins: Vec<Origin>) -> io::Result<()> {
+        let access = Arc::new(Access { loopback: listener.local_addr()?.ip().is_loopback(), allowed_origins });
+        let mut router = routes().layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES));
+        if let Some(cors) = access.cors() {
+            router = router.layer(cors);
+        }
+        let router = router.layer(middleware::from_fn_with_state(access, access::guard));
+        axum::serve(listener, router.with_state(self)).await
+    }
+
+    fn broker(&self) -> Result<Broker, Problem> {
+        let unavailable = |code, detail| Problem::new(StatusCode::SERVICE_UNAVAILABLE, code, detail).retriable(true);
+        if self.stop.is_cancelled() {
+            return Err(unavailable("stopping", "the broker is stopping"));
+        }
+        self.broker.get().cloned().ok_or_else(|| unavailable("recovering", "the broker is still reading its journal"))
+    }
+}
+
+fn routes() -> Router<Admin> {
+    let api = Router::new()
+        .route("/broker", get(status::broker))
+        .route("/journal/compact", post(status::compact))
+        .merge(settings::routes())
+        .merge(addresses::routes())
+        .merge(queues::routes());
+    Router::new()
+        .route("/", get(status::index))
+        .route("/healthz", get(status::healthy))
+        .route("/readyz", get(status::ready))
+        .route("/metrics", get(metrics::scrape))
+        .nest("/api/v1", api)
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(no_such_method)
+}
+
+async fn no_such_route(uri: Uri) -> Problem {
+    Problem::not_found(format!("nothing is at {}; the API is under /api/v1, with names percent-encoded", uri.path()))
+}
+
+async fn no_such_method(method: Method, uri: Uri) -> Problem {
+    let detail = format!("{} does not take {method}; the Allow header lists what it takes", uri.path());
+    Problem::new(StatusCode::METHOD_NOT_ALLOWED, "method-not-allowed", detail)
+}

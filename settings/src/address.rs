@@ -58,10 +58,14 @@ address_settings! {
         read::one_of(RoutingType::ALL);
 }
 
+pub fn setting_names() -> impl Iterator<Item = &'static str> {
+    SETTINGS.iter().map(|setting| setting.name)
+}
+
 impl Setting {
     pub fn named(key: &str) -> Result<&'static Self, SettingError> {
         let found = SETTINGS.iter().find(|setting| setting.name == key);
-        found.ok_or_else(|| SettingError::unknown_key(key, SETTINGS.iter().map(|setting| setting.name)))
+        found.ok_or_else(|| SettingError::unknown_key(key, setting_names()))
     }
 
     /// Whether this value could make messages leave an address unconsumed.

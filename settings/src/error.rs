@@ -32,12 +32,6 @@ impl SettingError {
         let nearest = valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
         Self::UnknownKey { key: key.into(), nearest: nearest.unwrap_or_default().into() }
     }
-
-    pub fn key(&self) -> &str {
-        match self {
-            Self::UnknownKey { key, .. } | Self::BadValue { key, .. } => key,
-        }
-    }
 }
 
 /// Quotes a user's value so that it fits on one short line.

@@ -9,7 +9,7 @@ pub mod read;
 mod table;
 mod units;
 
-pub use address::AddressSettings;
+pub use address::{AddressSettings, setting_names};
 pub use choice::{FullPolicy, RoutingType};
 pub use error::{BadValue, SettingError};
 pub use overrides::{Overrides, SettingsChange};

@@ -97,7 +97,7 @@ proptest! {
         "-?[0-9.]{0,25} ?[kmsé]?|true|drop|Multicast|\\PC{0,9}".prop_map(Value::from),
     ]) {
         let mut accepted = Overrides::default();
-        for key in SettingsTable::default().explain("a").into_keys() {
+        for key in setting_names() {
             let _ = accepted.set(key, &value);
         }
         let change = SettingsChange::Replace(accepted);

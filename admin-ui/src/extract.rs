@@ -1,0 +1,110 @@
+//! The parts of a request that handlers take. Each is refused with a problem document.
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use axum::http::StatusCode;
+use axum::http::request::Parts;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use spillway_broker::{Broker, Code};
+use spillway_settings::ByteSize;
+
+use crate::Admin;
+use crate::problem::Problem;
+
+pub const MAX_BODY_BYTES: usize = 1 << 20;
+const DEFAULT_LIMIT: usize = 100;
+/// Traffic waits while the broker builds a list, so a longer one comes in several parts.
+const MAX_LIMIT: usize = 1000;
+
+/// The broker, between recovery and shutdown.
+pub struct Ready(pub Broker);
+
+impl FromRequestParts<Admin> for Ready {
+    type Rejection = Problem;
+
+    async fn from_request_parts(_: &mut Parts, admin: &Admin) -> Result<Self, Problem> {
+        admin.broker().map(Self)
+    }
+}
+
+/// The name in the path, percent-decoded.
+pub struct Name(pub String);
+
+impl FromRequestParts<Admin> for Name {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, Problem> {
+        // Ignoring `purge?selector=...` would remove more than was asked.
+        if let Some(query) = parts.uri.query().filter(|query| !query.is_empty() && !parts.method.is_safe()) {
+            return Err(Problem::invalid(format!("this request takes no query parameters, found {query:?}")));
+        }
+        let path = Path::from_request_parts(parts, admin).await;
+        path.map(|Path(name)| Self(name)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+/// Which part of a list is wanted.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Window {
+    pub after: Option<String>,
+    pub limit: usize,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self { after: None, limit: DEFAULT_LIMIT }
+    }
+}
+
+impl FromRequestParts<Admin> for Window {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Admin) -> Result<Self, Problem> {
+        let Query(Self { after, limit }) =
+            Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()))?;
+        if limit == 0 {
+            return Err(Problem::invalid("limit: expected at least 1, found 0"));
+        }
+        Ok(Self { after, limit: limit.min(MAX_LIMIT) })
+    }
+}
+
+/// A JSON object, whatever the `Content-Type` says, so that plain `curl -d` works. No body means `{}`.
+pub struct Object(pub Map<String, Value>);
+
+impl Object {
+    pub fn parse<T: DeserializeOwned>(self) -> Result<T, Problem> {
+        serde_path_to_error::deserialize(Value::Object(self.0)).map_err(|error| Problem::invalid(error.to_string()))
+    }
+
+    /// Refuses a body that asks for anything, and gives `reason`.
+    pub fn expect_empty(self, reason: &str) -> Result<(), Problem> {
+        match self.0.iter().find(|(_, value)| !value.is_null()) {
+            Some((field, _)) => Err(Problem::invalid(format!("unexpected field {field:?}: {reason}"))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl FromRequest<Admin> for Object {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, admin: &Admin) -> Result<Self, Problem> {
+        let body = Bytes::from_request(request, admin).await.map_err(|rejection| match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                Problem::refused(Code::TooLarge, format!("the body is over {}", ByteSize(MAX_BODY_BYTES as u64)))
+            }
+            _ => Problem::invalid(rejection.body_text()),
+        })?;
+        // Windows tools start a file with a byte order mark.
+        match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii_end() {
+            [] => Ok(Self(Map::new())),
+            json => serde_json::from_slice(json)
+                .map(Self)
+                .map_err(|error| Problem::invalid(format!("the body is not a JSON object: {error}"))),
+        }
+    }
+}
