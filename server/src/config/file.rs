@@ -1,0 +1,116 @@
+//! Reads the TOML file, keeping track of where each key is so that an error can name its line.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use anyhow::{Error, Result, anyhow};
+use serde::Deserialize;
+use serde_json::Value;
+use spillway_settings::{Overrides, SettingError, check_match, setting_names};
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
+
+use super::Config;
+use super::keys::KEYS;
+
+const ADDRESS_SETTINGS: &str = "address-settings";
+const TABLES: [&str; 3] = ["listen", "journal", ADDRESS_SETTINGS];
+
+type Name<'a> = Spanned<DeString<'a>>;
+type Item<'a> = Spanned<DeValue<'a>>;
+
+pub fn parse(path: &Path, text: &str) -> Result<Config> {
+    let file = File { path, text };
+    let root = DeTable::parse(text).map_err(|error| file.syntax_error(&error))?;
+    let mut config = Config::default();
+    for (name, item) in root.get_ref() {
+        match name.get_ref().as_ref() {
+            ADDRESS_SETTINGS => {
+                for (pattern, settings) in file.table(name, item)? {
+                    let overrides = file.overrides(pattern, settings)?;
+                    config.broker.address_settings.push((pattern.get_ref().to_string(), overrides));
+                }
+            }
+            table if TABLES.contains(&table) => {
+                for (name, item) in file.table(name, item)? {
+                    file.set(&mut config, &format!("{table}.{name}"), name, item)?;
+                }
+            }
+            key => file.set(&mut config, key, name, item)?,
+        }
+    }
+    config.data_dir = path.parent().unwrap_or(path).join(&config.data_dir);
+    Ok(config)
+}
+
+struct File<'a> {
+    path: &'a Path,
+    text: &'a str,
+}
+
+impl File<'_> {
+    fn set(&self, config: &mut Config, key: &str, name: &Name, item: &Item) -> Result<()> {
+        let Some(known) = KEYS.iter().find(|known| known.name == key) else {
+            let valid = KEYS.iter().map(|known| known.name).chain(TABLES);
+            return Err(self.refusal(name, &SettingError::unknown_key(key, valid)));
+        };
+        (known.set)(config, &self.value(name, item)?).map_err(|problem| self.error(name, format!("{key}: {problem}")))
+    }
+
+    fn overrides(&self, pattern: &Name, settings: &Item) -> Result<Overrides> {
+        const FORM: &str = "settings go under one quoted match, as in [address-settings.\"orders.#\"]";
+        check_match(pattern.get_ref()).map_err(|problem| self.error(pattern, problem))?;
+        let unexpected = |name: &Name| self.error(name, format!("unexpected {:?}: {FORM}", name.get_ref()));
+        let mut overrides = Overrides::default();
+        for (name, item) in settings.get_ref().as_table().ok_or_else(|| unexpected(pattern))? {
+            if item.get_ref().is_table() {
+                return Err(unexpected(name));
+            }
+            overrides.set(name.get_ref(), &self.value(name, item)?).map_err(|error| self.refusal(name, &error))?;
+        }
+        Ok(overrides)
+    }
+
+    fn table<'a>(&self, name: &Name, item: &'a Item<'a>) -> Result<&'a DeTable<'a>> {
+        let found = item.get_ref().type_str();
+        item.get_ref().as_table().ok_or_else(|| self.error(name, format!("{name}: expected a table, found {found}")))
+    }
+
+    fn value(&self, name: &Name, item: &Item) -> Result<Value> {
+        Value::deserialize(ValueDeserializer::from(item.clone()))
+            .map_err(|error| self.error(name, format!("{name}: {}", error.message())))
+    }
+
+    /// A key added at the end of a file lands in the last table, so say where a misplaced one belongs.
+    fn refusal(&self, name: &Name, error: &SettingError) -> Error {
+        match (error, home_of(name.get_ref())) {
+            (SettingError::UnknownKey { .. }, Some(home)) => self.error(name, format!("{name} belongs {home}")),
+            _ => self.error(name, error),
+        }
+    }
+
+    fn syntax_error(&self, error: &toml::de::Error) -> Error {
+        let line = self.line_at(error.span().map_or(0, |span| span.start));
+        let source = self.text.lines().nth(line - 1).unwrap_or_default().trim();
+        let excerpt: String = source.chars().filter(|c| !c.is_control()).take(80).collect();
+        anyhow!("{}, line {line}: {}, in: {excerpt}", self.path.display(), error.message())
+    }
+
+    fn error(&self, name: &Name, problem: impl Display) -> Error {
+        anyhow!("{}, line {}: {problem}", self.path.display(), self.line_at(name.span().start))
+    }
+
+    fn line_at(&self, offset: usize) -> usize {
+        1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    }
+}
+
+fn home_of(name: &str) -> Option<String> {
+    if setting_names().any(|setting| setting == name) {
+        return Some("under a match, such as [address-settings.\"#\"]".into());
+    }
+    KEYS.iter().find_map(|key| match key.name.split_once('.') {
+        Some((table, leaf)) => (leaf == name).then(|| format!("under [{table}]")),
+        None => (key.name == name).then(|| "at the top of the file, above every [table]".into()),
+    })
+}

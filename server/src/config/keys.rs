@@ -1,0 +1,81 @@
+//! Every key outside `[address-settings]`. A row here serves both the file and the environment.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use serde_json::Value;
+use spillway_admin_ui::Origin;
+use spillway_broker::Backend;
+use spillway_settings::{BadValue, read};
+
+use super::Config;
+
+pub struct Key {
+    /// With its table, as in `journal.type`.
+    pub name: &'static str,
+    pub set: fn(&mut Config, &Value) -> Result<(), BadValue>,
+}
+
+macro_rules! keys {
+    ($($name:literal => $($field:ident).+, $reader:expr;)+) => {
+        pub const KEYS: &[Key] = &[$(Key {
+            name: $name,
+            set: |config, value| $reader(value).map(|value| config.$($field).+ = value),
+        }),+];
+    };
+}
+
+keys! {
+    "data-dir" => data_dir, folder;
+    "global-max-size" => broker.global_max_size, read::size_in(1 << 20..=u64::MAX);
+    "max-message-size" => broker.max_message_size, read::size_in(1 << 10..=2 << 30);
+    "min-disk-free" => broker.min_disk_free, read::size_in(0..=u64::MAX);
+    "allow-anonymous" => allow_anonymous, read::flag;
+    "allowed-origins" => allowed_origins, origins;
+    "listen.stomp" => stomp, socket_address;
+    "listen.amqp" => amqp, socket_address;
+    "listen.admin" => admin, socket_address;
+    "journal.type" => backend, backend;
+    "journal.file-size" => broker.journal_file_size, read::size_in(64 << 10..=1 << 30);
+    "journal.compact-min-files" => broker.compact_min_files, read::count_in(0..=1_000_000);
+    "journal.compact-percentage" => broker.compact_percentage, read::count_in(0..=100);
+}
+
+impl Key {
+    /// The variables that set this key, weakest first. A listener also goes by the name of its flag.
+    pub fn variables(&self) -> impl Iterator<Item = String> {
+        let names = self.name.strip_prefix("listen.").into_iter().chain([self.name]);
+        names.map(|name| format!("SPILLWAY_{}", name.replace(['.', '-'], "_").to_ascii_uppercase()))
+    }
+}
+
+fn folder(value: &Value) -> Result<PathBuf, BadValue> {
+    let path = value.as_str().filter(|path| !path.is_empty());
+    path.map(PathBuf::from).ok_or_else(|| BadValue::new("a folder's path", value))
+}
+
+pub fn socket_address(value: &Value) -> Result<SocketAddr, BadValue> {
+    // Of the addresses of a name such as `localhost`, more clients try the IPv4 one.
+    read::parsed(value, "a host and port such as \"127.0.0.1:61613\"", |text| {
+        text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)
+    })
+}
+
+fn backend(value: &Value) -> Result<Backend, BadValue> {
+    read::parsed(value, "one of auto, io-uring, sync", |text| match text.to_ascii_lowercase().as_str() {
+        "auto" => Some(Backend::Auto),
+        "io-uring" | "io_uring" => Some(Backend::IoUring),
+        "sync" => Some(Backend::Sync),
+        _ => None,
+    })
+}
+
+/// Takes a list, or text with commas as a variable would have it.
+fn origins(value: &Value) -> Result<Vec<Origin>, BadValue> {
+    let origin = |item: &Value| read::parsed(item, "an origin such as \"https://ops.example.com\"", Origin::parse);
+    match value {
+        Value::Array(items) => items.iter().map(origin).collect(),
+        Value::String(text) => text.split(',').map(|item| origin(&item.into())).collect(),
+        _ => Err(BadValue::new("a list of origins", value)),
+    }
+}

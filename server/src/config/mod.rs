@@ -1,0 +1,135 @@
+//! The broker's configuration: defaults, then the file, then `SPILLWAY_*` variables, then flags.
+
+mod file;
+mod keys;
+#[cfg(test)]
+mod tests;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail};
+use spillway_admin_ui::Origin;
+use spillway_broker::Backend;
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+use self::keys::KEYS;
+
+#[derive(clap::Args, Default)]
+pub struct ServeArgs {
+    /// TOML configuration file
+    #[arg(long, short, value_name = "FILE", env = "SPILLWAY_CONFIG")]
+    pub config: Option<PathBuf>,
+    /// Folder for the journal and page files [default: data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// Where to listen for STOMP; port 0 picks a free one [default: 127.0.0.1:61613]
+    #[arg(long, value_name = "HOST:PORT")]
+    stomp: Option<String>,
+    /// Reserved for AMQP, which is not served yet [default: 127.0.0.1:5672]
+    #[arg(long, value_name = "HOST:PORT")]
+    amqp: Option<String>,
+    /// Where to serve the REST API and metrics [default: 127.0.0.1:8161]
+    #[arg(long, value_name = "HOST:PORT")]
+    admin: Option<String>,
+}
+
+pub struct Config {
+    pub data_dir: PathBuf,
+    pub stomp: SocketAddr,
+    pub amqp: SocketAddr,
+    pub admin: SocketAddr,
+    pub allow_anonymous: bool,
+    pub allowed_origins: Vec<Origin>,
+    pub backend: Backend,
+    pub broker: spillway_broker::Config,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            data_dir: "data".into(),
+            stomp: (Ipv4Addr::LOCALHOST, 61613).into(),
+            amqp: (Ipv4Addr::LOCALHOST, 5672).into(),
+            admin: (Ipv4Addr::LOCALHOST, 8161).into(),
+            allow_anonymous: false,
+            allowed_origins: Vec::new(),
+            backend: Backend::Auto,
+            broker: spillway_broker::Config {
+                global_max_size: usable_memory().map_or(u64::MAX, |bytes| bytes / 4).clamp(1 << 20, 1 << 30),
+                max_message_size: 128 << 20,
+                min_disk_free: 512 << 20,
+                journal_file_size: 32 << 20,
+                compact_min_files: 10,
+                compact_percentage: 30,
+                address_settings: Vec::new(),
+            },
+        }
+    }
+}
+
+impl Config {
+    pub fn load(args: &ServeArgs) -> Result<Self> {
+        let mut config = args.config.as_deref().map_or_else(|| Ok(Self::default()), Self::from_file)?;
+        config.apply_variables(|name| env::var_os(name))?;
+        config.apply_flags(args)?;
+        Ok(config)
+    }
+
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+        file::parse(path, &text)
+    }
+
+    /// Only known names are looked up, since Kubernetes sets variables such as `SPILLWAY_PORT` itself.
+    fn apply_variables(&mut self, variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Result<()> {
+        for key in KEYS {
+            for name in key.variables() {
+                let Some(value) = variable(&name).filter(|value| !value.is_empty()) else { continue };
+                let text = value.to_str().with_context(|| format!("{name} is not valid UTF-8"))?;
+                (key.set)(self, &text.into()).context(name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply_flags(&mut self, args: &ServeArgs) -> Result<()> {
+        if let Some(data_dir) = &args.data_dir {
+            self.data_dir.clone_from(data_dir);
+        }
+        for (flag, text, address) in [
+            ("--stomp", &args.stomp, &mut self.stomp),
+            ("--amqp", &args.amqp, &mut self.amqp),
+            ("--admin", &args.admin, &mut self.admin),
+        ] {
+            if let Some(text) = text {
+                *address = keys::socket_address(&text.as_str().into()).context(flag)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Any login is accepted, so being reachable from other machines has to be asked for.
+    pub fn check_exposure(&self) -> Result<()> {
+        for (name, address) in [("stomp", self.stomp), ("amqp", self.amqp), ("admin", self.admin)] {
+            if !self.allow_anonymous && !address.ip().is_loopback() {
+                bail!(
+                    "listen.{name} is {address}, which would let anyone on the network in without a password. \
+                     Listen on 127.0.0.1, or set allow-anonymous = true (or SPILLWAY_ALLOW_ANONYMOUS=true)"
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The machine's RAM, or this process's cgroup limit where that is lower.
+fn usable_memory() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let pid = sysinfo::get_current_pid().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
+    let cgroup = system.process(pid).and_then(|process| process.cgroup_limits()).map(|limits| limits.total_memory);
+    cgroup.into_iter().chain([system.total_memory()]).filter(|&bytes| bytes > 0).min()
+}

@@ -1,0 +1,131 @@
+//! `spillway serve`: starts the parts in order, and stops them in the order that loses nothing.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use spillway_admin_ui::Admin;
+use spillway_broker::Broker;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info, warn};
+
+use crate::config::{Config, ServeArgs};
+
+/// Room for every client to reconnect at once after a restart.
+const LISTEN_BACKLOG: u32 = 4096;
+
+pub fn run(args: &ServeArgs) -> Result<()> {
+    let config = Config::load(args)?;
+    config.check_exposure()?;
+    raise_open_file_limit();
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    let outcome = runtime.block_on(serve(config, args.config.as_deref()));
+    // An interrupted recovery is safe to abandon, as it would be in a crash.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
+    let mut stop_signals = StopSignals::new()?;
+    let mut hangup = signal(SignalKind::hangup())?;
+
+    // Bound first, so that a port in use is reported before the data folder is touched.
+    let stomp_listener = listen("stomp", config.stomp)?;
+    let admin_listener = listen("admin", config.admin)?;
+    info!("STOMP listening on {}", stomp_listener.local_addr()?);
+    info!("admin API listening on {}", admin_listener.local_addr()?);
+
+    let stop = CancellationToken::new();
+    let admin = Admin::new(stop.clone());
+    tokio::spawn(admin.clone().serve(admin_listener, config.allowed_origins));
+
+    let recovery =
+        tokio::task::spawn_blocking(move || spillway_broker::open(&config.data_dir, config.backend, config.broker));
+    let (broker, runner) = tokio::select! {
+        opened = recovery => opened??,
+        name = stop_signals.next() => {
+            info!("stopped by {name} during recovery");
+            return Ok(());
+        }
+    };
+    let mut runner = tokio::spawn(runner.run());
+    let stomp = tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, broker.clone(), stop.clone()));
+    admin.set_ready(broker.clone());
+    info!("ready");
+
+    tokio::select! {
+        name = stop_signals.next() => info!("stopping on {name}"),
+        () = reload_on(&mut hangup, file, &broker) => {}
+        ended = &mut runner => {
+            ended??;
+            bail!("the broker stopped without being asked to");
+        }
+    }
+
+    // Connections close first, so that the last checkpoint has everything they did.
+    stop.cancel();
+    stomp.await?;
+    broker.stop();
+    runner.await??;
+    info!("stopped");
+    Ok(())
+}
+
+fn listen(name: &str, address: SocketAddr) -> Result<TcpListener> {
+    let bind = || -> io::Result<TcpListener> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(LISTEN_BACKLOG)
+    };
+    bind().map_err(|cause| {
+        anyhow!("cannot listen on {address}: {cause}. Choose another address with --{name} or listen.{name}")
+    })
+}
+
+async fn reload_on(hangup: &mut Signal, file: Option<&Path>, broker: &Broker) {
+    while hangup.recv().await.is_some() {
+        match reload(file, broker).await {
+            Ok(()) => info!("reloaded the address settings; other keys take effect at the next start"),
+            Err(cause) => error!("reload failed, so nothing changed: {cause:#}"),
+        }
+    }
+}
+
+async fn reload(file: Option<&Path>, broker: &Broker) -> Result<()> {
+    let file = file.context("the broker was started without --config")?.to_owned();
+    let config = tokio::task::spawn_blocking(move || Config::from_file(&file)).await??;
+    broker.set_file_settings(config.broker.address_settings).await.map_err(|refusal| anyhow!(refusal.message))
+}
+
+/// Every connection takes a descriptor, and the usual soft limit is only 1024.
+fn raise_open_file_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    // macOS reports no hard limit, yet refuses a soft one above its OPEN_MAX.
+    let current = maximum.or(Some(10_240));
+    if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        warn!("cannot raise the limit on open files: {cause}");
+    }
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn new() -> io::Result<Self> {
+        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    async fn next(&mut self) -> &'static str {
+        tokio::select! {
+            _ = self.terminate.recv() => "SIGTERM",
+            _ = self.interrupt.recv() => "SIGINT",
+        }
+    }
+}
