@@ -27,9 +27,10 @@ pub struct Consumer {
 
 impl Consumer {
     pub fn new(index: usize, args: &PerfArgs, protocol: &mut dyn Protocol) -> Consumer {
-        // Artemis knows only a window in bytes. A drain cannot tell the size of the messages.
-        let window = match args.producers {
-            0 => Window::Unlimited,
+        // Artemis knows only a window in bytes, and only acknowledgements reopen it.
+        // A drain cannot tell the size of the messages.
+        let window = match (args.producers, args.ack) {
+            (0, _) | (_, AckMode::Auto) => Window::Unlimited,
             _ => Window::Bytes(args.prefetch.get().saturating_mul(args.size as u64 + HEADER_BYTES)),
         };
         let subscribe = |(id, subscription)| {

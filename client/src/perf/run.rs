@@ -173,7 +173,8 @@ impl<'a> Run<'a> {
             // Competing consumers that stop early hand back what they held, which looks like gaps.
             let competing = !args.is_topic() && args.consumers > args.queues.get();
             let shortfall = if silent { self.shared.undelivered() } else { 0 };
-            return (!competing || self.shared.surplus == 0).then(|| verifier.gaps().max(shortfall));
+            let lost = verifier.gaps().max(shortfall);
+            return (lost == 0 || !competing || self.shared.surplus == 0).then_some(lost);
         }
         let lanes = self.clients.producers().flat_map(|producer| &producer.lanes);
         let missing = lanes.flat_map(|lane| {
