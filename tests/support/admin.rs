@@ -1,0 +1,104 @@
+//! The admin port of a [`Broker`].
+
+use serde_json::Value;
+use ureq::Agent;
+use ureq::http::Request;
+
+use super::{Broker, PATIENCE, wait_for};
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub content_type: String,
+    pub text: String,
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn ok(self) -> Reply {
+        assert!((200..300).contains(&self.status), "{self:?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_else(|error| panic!("{error} in {self:?}"))
+    }
+
+    /// A field that must exist. Nested ones are written `journal/files`.
+    #[track_caller]
+    pub fn field(&self, name: &str) -> Value {
+        self.json().pointer(&format!("/{name}")).cloned().unwrap_or_else(|| panic!("no {name} in {self:?}"))
+    }
+
+    #[track_caller]
+    pub fn number(&self, name: &str) -> u64 {
+        self.field(name).as_u64().unwrap_or_else(|| panic!("{name} is not a count in {self:?}"))
+    }
+}
+
+impl Broker {
+    /// Any request, whatever its answer. `path` is from the root.
+    pub fn http(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(PATIENCE));
+        let agent = Agent::from(config.build());
+        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.admin));
+        let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
+        let sent = match method {
+            "GET" | "DELETE" => agent.run(request.body(()).unwrap()),
+            _ => agent.run(request.header("content-type", "application/json").body(body).unwrap()),
+        };
+        let mut response = sent.unwrap_or_else(|error| panic!("{method} {path}: {error}"));
+        let content_type = response.headers().get("content-type").map_or("", |value| value.to_str().unwrap()).into();
+        Reply { status: response.status().as_u16(), content_type, text: response.body_mut().read_to_string().unwrap() }
+    }
+
+    /// A request under `/api/v1`, whatever its answer. A null body is left out.
+    pub fn api(&self, method: &str, path: &str, body: Value) -> Reply {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.http(method, &format!("/api/v1{path}"), &[], &body)
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Reply {
+        self.api("GET", path, Value::Null).ok()
+    }
+
+    #[track_caller]
+    pub fn queue(&self, name: &str) -> Reply {
+        self.get(&format!("/queues/{name}"))
+    }
+
+    #[track_caller]
+    pub fn address(&self, name: &str) -> Reply {
+        self.get(&format!("/addresses/{name}"))
+    }
+
+    #[track_caller]
+    pub fn patch_settings(&self, pattern: &str, settings: Value) {
+        self.api("PATCH", &format!("/address-settings/{}", pattern.replace('#', "%23")), settings).ok();
+    }
+
+    #[track_caller]
+    pub fn compact(&self) {
+        self.api("POST", "/journal/compact", Value::Null).ok();
+    }
+
+    #[track_caller]
+    pub fn wait_for_queue(&self, name: &str, field: &str, value: impl Into<Value>) {
+        self.wait_for_field(&format!("/queues/{name}"), field, &value.into());
+    }
+
+    #[track_caller]
+    pub fn wait_for_address(&self, name: &str, field: &str, value: impl Into<Value>) {
+        self.wait_for_field(&format!("/addresses/{name}"), field, &value.into());
+    }
+
+    #[track_caller]
+    fn wait_for_field(&self, path: &str, field: &str, value: &Value) {
+        wait_for(|| match self.api("GET", path, Value::Null) {
+            reply if reply.status == 200 && reply.field(field) == *value => Ok(()),
+            reply => Err(format!("{field} is not {value} in {}", reply.text)),
+        });
+    }
+}

@@ -1,0 +1,24 @@
+//! The harness. It shares no code with the broker, so that a fault in one cannot hide the same fault in the other.
+
+mod admin;
+mod broker;
+mod client;
+mod frame;
+mod payload;
+mod program;
+mod wait;
+
+pub use admin::Reply;
+pub use broker::{Broker, Folder};
+pub use client::Client;
+pub use frame::{Frame, VERSIONS};
+pub use payload::{number, numbered, numbers, random_bytes, sends, texts};
+pub use program::{Outcome, run, spillway};
+pub use wait::{PATIENCE, wait_for, wait_until};
+
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
+    }
+}
