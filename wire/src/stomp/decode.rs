@@ -68,7 +68,8 @@ impl<'a> Head<'a> {
     #[inline]
     pub fn get(&self, name: &str) -> Option<&'a str> {
         let bytes = self.text.as_bytes();
-        let (_, value) = self.fields.iter().find(|(key, _)| key.len() == name.len() && &bytes[key.clone()] == name.as_bytes())?;
+        let (_, value) =
+            self.fields.iter().find(|(key, _)| key.len() == name.len() && &bytes[key.clone()] == name.as_bytes())?;
         Some(&self.text[value.clone()])
     }
 }
@@ -78,9 +79,15 @@ enum State {
     /// Between frames.
     Idle,
     /// The current line starts at `line`.
-    Head { line: usize },
-    Body { start: usize },
-    Streaming { left: Option<u64> },
+    Head {
+        line: usize,
+    },
+    Body {
+        start: usize,
+    },
+    Streaming {
+        left: Option<u64>,
+    },
 }
 
 pub struct Decoder {
@@ -183,7 +190,8 @@ impl Decoder {
 
     fn add_field(&mut self, input: &[u8], line: Range<usize>) -> Result<(), FrameError> {
         let text = &input[line.clone()];
-        let colon = line.start + text.iter().position(|&byte| byte == b':').ok_or_else(|| FrameError::NoColon(excerpt(text)))?;
+        let colon = line.start
+            + text.iter().position(|&byte| byte == b':').ok_or_else(|| FrameError::NoColon(excerpt(text)))?;
         if self.fields.len() == MAX_HEADERS {
             return Err(FrameError::TooManyHeaders);
         }

@@ -1,0 +1,222 @@
+//! AMQP 1.0 values, read from borrowed bytes.
+//!
+//! Nothing here recurses or allocates: a compound value is its bytes, and is read only when iterated.
+
+use std::borrow::Cow;
+
+use bytes::{Buf, BufMut};
+
+use crate::Malformed;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Value<'a> {
+    #[default]
+    Null,
+    Bool(bool),
+    Unsigned(u64),
+    Signed(i64),
+    Float(f64),
+    Timestamp(i64),
+    Binary(&'a [u8]),
+    String(&'a str),
+    Symbol(&'a str),
+    List(Items<'a>),
+    Map(Items<'a>),
+    /// Any other type, with its constructor.
+    Encoded(&'a [u8]),
+}
+
+/// The elements of a list, or the keys and values of a map in turn. Ends early at a malformed element.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Items<'a>(&'a [u8]);
+
+impl<'a> Value<'a> {
+    #[inline]
+    pub fn read(input: &mut &'a [u8]) -> Result<Value<'a>, Malformed> {
+        let whole = *input;
+        let code = input.try_get_u8()?;
+        if code == 0 {
+            *input = whole;
+            return skip(input).map(Value::Encoded);
+        }
+        let mut data = payload(code, input)?;
+        let text = |data| str::from_utf8(data).map_err(|_| Malformed);
+        let items = |data: &'a [u8]| data.get(if code & 0x10 == 0 { 1 } else { 4 }..).map(Items).ok_or(Malformed);
+        Ok(match code {
+            0xa1 | 0xb1 => Value::String(text(data)?),
+            0xa3 | 0xb3 => Value::Symbol(text(data)?),
+            0xa0 | 0xb0 => Value::Binary(data),
+            0x40 => Value::Null,
+            0x41 | 0x42 => Value::Bool(code == 0x41),
+            0x56 => Value::Bool(data[0] != 0),
+            0x43 | 0x44 => Value::Unsigned(0),
+            0x50 | 0x52 | 0x53 | 0x60 | 0x70 | 0x80 => Value::Unsigned(data.get_uint(data.len())),
+            0x51 | 0x54 | 0x55 | 0x61 | 0x71 | 0x81 => Value::Signed(data.get_int(data.len())),
+            0x72 => Value::Float(data.get_f32().into()),
+            0x82 => Value::Float(data.get_f64()),
+            0x83 => Value::Timestamp(data.get_i64()),
+            0x45 => Value::List(Items::default()),
+            0xc0 | 0xd0 => Value::List(items(data)?),
+            0xc1 | 0xd1 => Value::Map(items(data)?),
+            _ => Value::Encoded(&whole[..whole.len() - input.len()]),
+        })
+    }
+
+    /// Writes numbers in their widest type.
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>) {
+        let mut fixed = |code: u8, bytes: [u8; 8]| {
+            out.push(code);
+            out.extend_from_slice(&bytes);
+        };
+        match self {
+            Value::Null => out.push(0x40),
+            Value::Bool(value) => out.push(if value { 0x41 } else { 0x42 }),
+            Value::Unsigned(value) => fixed(0x80, value.to_be_bytes()),
+            Value::Signed(value) => fixed(0x81, value.to_be_bytes()),
+            Value::Float(value) => fixed(0x82, value.to_be_bytes()),
+            Value::Timestamp(value) => fixed(0x83, value.to_be_bytes()),
+            Value::Binary(data) => variable(out, 0xa0, data),
+            Value::String(text) => variable(out, 0xa1, text.as_bytes()),
+            Value::Symbol(text) => variable(out, 0xa3, text.as_bytes()),
+            Value::List(items) => write_compound(out, LIST, items),
+            Value::Map(items) => write_compound(out, MAP, items),
+            Value::Encoded(bytes) => out.extend_from_slice(bytes),
+        }
+    }
+
+    #[inline]
+    pub fn as_str(self) -> Option<&'a str> {
+        match self {
+            Value::String(text) | Value::Symbol(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The value as a text protocol shows it; binary is hexadecimal. Null and compound values have no text.
+    #[inline]
+    pub fn to_text(self) -> Option<Cow<'a, str>> {
+        Some(match self {
+            Value::String(text) | Value::Symbol(text) => text.into(),
+            Value::Bool(value) => value.to_string().into(),
+            Value::Unsigned(value) => value.to_string().into(),
+            Value::Signed(value) | Value::Timestamp(value) => value.to_string().into(),
+            Value::Float(value) => value.to_string().into(),
+            Value::Binary(data) => data.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into(),
+            Value::Null | Value::List(_) | Value::Map(_) | Value::Encoded(_) => return None,
+        })
+    }
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Value<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Value<'a>> {
+        Value::read(&mut self.0).inspect_err(|_| self.0 = &[]).ok()
+    }
+}
+
+impl<'a> Items<'a> {
+    /// The entries of a map whose keys are text.
+    #[inline]
+    pub fn entries(mut self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
+        std::iter::from_fn(move || Some((self.next()?, self.next()?)))
+            .filter_map(|(key, value)| Some((key.as_str()?, value)))
+    }
+
+    /// The value under a text key, or null. Other entries are skipped without being decoded.
+    pub fn get(self, name: &str) -> Value<'a> {
+        self.find_entry(name).unwrap_or_default()
+    }
+
+    fn find_entry(mut self, name: &str) -> Result<Value<'a>, Malformed> {
+        loop {
+            let code = self.0.try_get_u8()?;
+            if payload(code, &mut self.0)? == name.as_bytes() {
+                return Value::read(&mut self.0);
+            }
+            skip(&mut self.0)?;
+        }
+    }
+
+    /// The element at `index` of a list, or null.
+    pub fn field(mut self, index: usize) -> Value<'a> {
+        (0..index)
+            .try_for_each(|_| skip(&mut self.0).map(drop))
+            .and_then(|()| Value::read(&mut self.0))
+            .unwrap_or_default()
+    }
+
+    /// Each element with its constructor, so that it can be written again in its own type.
+    pub(crate) fn encoded(mut self) -> impl Iterator<Item = &'a [u8]> {
+        std::iter::from_fn(move || skip(&mut self.0).ok())
+    }
+}
+
+pub(crate) const LIST: u8 = 0xd0;
+pub(crate) const MAP: u8 = 0xd1;
+
+#[inline]
+pub(crate) fn write_compound<'a>(out: &mut Vec<u8>, code: u8, items: impl IntoIterator<Item = Value<'a>>) {
+    out.push(code);
+    let start = out.len();
+    out.put_u64(0);
+    let mut count = 0u32;
+    for item in items {
+        item.write(out);
+        count += 1;
+    }
+    let size = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&size.to_be_bytes());
+    out[start + 4..start + 8].copy_from_slice(&count.to_be_bytes());
+}
+
+/// Writes the constructor and length of a binary, string or symbol, given its short code.
+#[inline]
+pub(crate) fn write_length(out: &mut Vec<u8>, code: u8, len: usize) {
+    match u8::try_from(len) {
+        Ok(len) => out.extend_from_slice(&[code, len]),
+        Err(_) => {
+            out.push(code | 0x10);
+            out.put_u32(len as u32);
+        }
+    }
+}
+
+#[inline]
+fn variable(out: &mut Vec<u8>, code: u8, data: &[u8]) {
+    write_length(out, code, data.len());
+    out.extend_from_slice(data);
+}
+
+/// Takes the bytes that follow a constructor. Its high half says how many there are.
+#[inline]
+fn payload<'a>(code: u8, input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
+    let len = match code >> 4 {
+        0x4 => 0,
+        width @ 0x5..=0x9 => 1 << (width - 5),
+        0xa | 0xc | 0xe => input.try_get_u8()? as usize,
+        0xb | 0xd | 0xf => input.try_get_u32()? as usize,
+        _ => return Err(Malformed),
+    };
+    input.split_off(..len).ok_or(Malformed)
+}
+
+/// Takes one whole value.
+#[inline]
+fn skip<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
+    let whole = *input;
+    let mut values_left = 1usize;
+    while values_left > 0 {
+        match input.try_get_u8()? {
+            // A described value is two values: the descriptor and what it describes.
+            0 => values_left += 1,
+            code => {
+                payload(code, input)?;
+                values_left -= 1;
+            }
+        }
+    }
+    Ok(&whole[..whole.len() - input.len()])
+}
