@@ -1,0 +1,199 @@
+//! The store's part in a checkpoint: every durable message, in a listed block or inline.
+
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+
+use serde::{Deserialize, Serialize};
+use spillway_journal::Damage;
+use spillway_journal::disk::Disk;
+use spillway_message::Message;
+
+use crate::block::{Block, Stored};
+use crate::format::page_name;
+use crate::log::Log;
+use crate::pressure::sorted;
+use crate::{FOLDER, Liveness, LogId, Place, Store, Tally};
+
+/// A log with less than this unwritten is not worth a file and a sync.
+const MAX_INLINE: u64 = 32 * 1024;
+/// A log with more than this in memory is written before the capture, which would otherwise stall traffic.
+const FLUSH_ABOVE: u64 = 8 << 20;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct StoreImage {
+    pub last_page: u64,
+    pub logs: Vec<LogImage>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogImage {
+    pub id: LogId,
+    pub blocks: Vec<BlockImage>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum BlockImage {
+    Listed { first: u64, end: u64, live: Tally, timestamp: u64, place: Place },
+    Inline(Vec<(u64, Message)>),
+}
+
+/// What must happen to page files around the writing of one checkpoint.
+pub struct Capture {
+    /// Writes with lower numbers hold listed blocks.
+    barrier: u64,
+    failed_writes: u64,
+    unsynced: Vec<(LogId, u64)>,
+    superseded: usize,
+}
+
+impl Capture {
+    /// Blocks. Call it once the capture is written, and before the checkpoint is.
+    pub fn sync_pages(&self, disk: &dyn Disk) -> io::Result<()> {
+        for &(log, page) in &self.unsynced {
+            match disk.open(&page_name(log, page)) {
+                // All its messages have been released since, and the journal says so.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                opened => opened?.sync()?,
+            }
+        }
+        disk.sync_folder(FOLDER)
+    }
+}
+
+impl Store {
+    /// Starts writing large backlogs, at the pace of the disk.
+    pub fn start_flush(&mut self) {
+        let large =
+            self.logs.iter_mut().filter(|(_, log)| log.resident.memory > FLUSH_ABOVE).filter_map(|(&id, log)| {
+                log.flush_below = log.unwritten.iter().rev().copied().find(|key| log.blocks[key].has_durable)?;
+                Some(id)
+            });
+        sorted(large.collect()).for_each(|id| self.relieve(id));
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        let is_behind = |log: &Log| log.unwritten.first().is_some_and(|&key| key < log.flush_below);
+        self.is_out_of_space() || !self.spilling.iter().filter_map(|id| self.logs.get(id)).any(is_behind)
+    }
+
+    /// Lists every durable message as of now, and queues the writes that make the list true.
+    pub fn capture(&mut self) -> (StoreImage, Capture) {
+        let mut logs = Vec::new();
+        for id in sorted(self.logs.iter().filter(|(_, log)| log.live.count > 0).map(|(&id, _)| id).collect()) {
+            let log = self.logs.get_mut(&id).expect("a log just listed");
+            log.flush_below = 0;
+            let mut durable =
+                log.unwritten.iter().copied().filter(|key| log.blocks[key].has_durable).collect::<Vec<_>>().into_iter();
+            if durable.clone().map(|key| log.blocks[&key].footprint().memory).sum::<u64>() > MAX_INLINE {
+                // A block may have been merged into the one before it.
+                while self.queue_write(id, |log| durable.find(|key| log.unwritten.contains(key))) {}
+            }
+            let blocks = self.logs[&id].blocks.iter().filter(|(_, block)| block.has_durable);
+            logs.push(LogImage { id, blocks: blocks.map(|(&first, block)| image_of(first, block)).collect() });
+        }
+        let unsynced = std::mem::take(&mut self.pages.unsynced)
+            .into_iter()
+            .map(|page| (self.pages.by_id[&page].log, page))
+            .collect();
+        let capture = Capture {
+            barrier: self.write_count,
+            failed_writes: self.failed_write_count,
+            unsynced,
+            superseded: self.pages.awaiting_checkpoint.len(),
+        };
+        (StoreImage { last_page: self.pages.next_id, logs }, capture)
+    }
+
+    /// `None` while its writes are under way, then whether they all succeeded.
+    pub fn is_written(&self, capture: &Capture) -> Option<bool> {
+        let is_settled = self.unfinished_writes.first().is_none_or(|&number| number >= capture.barrier);
+        is_settled.then_some(self.failed_write_count == capture.failed_writes)
+    }
+
+    /// The checkpoint is durable, or has been abandoned.
+    pub fn end_capture(&mut self, capture: Capture, is_durable: bool) {
+        let pages = &mut self.pages;
+        if is_durable {
+            pages.removable.extend(pages.awaiting_checkpoint.drain(..capture.superseded).map(|(name, _)| name));
+        } else {
+            pages
+                .unsynced
+                .extend(capture.unsynced.iter().map(|&(_, page)| page).filter(|page| pages.by_id.contains_key(page)));
+        }
+    }
+
+    /// Takes back what a checkpoint listed, as far as something still holds it. The logs must exist.
+    pub fn restore(&mut self, image: StoreImage, liveness: &impl Liveness) {
+        self.pages.next_id = image.last_page;
+        for LogImage { id, blocks } in image.logs {
+            let live = liveness.live_in(id, 0..u64::MAX);
+            for block in blocks.into_iter().filter(|_| !live.is_empty()) {
+                match block {
+                    BlockImage::Inline(entries) => {
+                        let entries = entries.into_iter().filter(|(offset, _)| live.contains(*offset));
+                        entries.for_each(|(offset, message)| self.append(id, offset, message, true));
+                    }
+                    BlockImage::Listed { first, end, live: listed, timestamp, place } => {
+                        // Fewer than listed, where some were not durable.
+                        let count = live.count_in(first..end);
+                        if count > 0 {
+                            let live = Tally { count, bytes: listed.bytes * count / listed.count.max(1) };
+                            let log = self.logs.get_mut(&id).expect("a live message has a log");
+                            let stored = Stored::At(place);
+                            log.blocks.insert(
+                                first,
+                                Block { end, live, stored, has_durable: true, ..Block::new(first, timestamp) },
+                            );
+                            log.open_block = None;
+                            log.live += live;
+                            self.pages.add_block(id, log, place, first..end, live.bytes, false);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Removes the page files that the restored checkpoint does not need. The journal has what was in them.
+    pub fn remove_unlisted(&self, disk: &dyn Disk) -> io::Result<()> {
+        let listed: HashSet<String> = self.pages.by_id.iter().map(|(&id, page)| page_name(page.log, id)).collect();
+        let found = disk.list(FOLDER)?.into_iter().map(|name| format!("{FOLDER}/{name}"));
+        found.filter(|name| name.ends_with(".page") && !listed.contains(name)).try_for_each(|name| disk.remove(&name))
+    }
+
+    /// Finds missing and truncated pages without reading them, and cuts off what lies beyond their listed blocks.
+    pub fn check_page_sizes(&mut self, disk: &dyn Disk) -> io::Result<()> {
+        let mut found = Vec::new();
+        for (&id, page) in self.pages.by_id.iter().filter(|(id, _)| !self.pages.unsynced.contains(id)) {
+            let name = page_name(page.log, id);
+            let (len, damage) = match disk.open(&name) {
+                Err(error) if error.kind() == ErrorKind::NotFound => (0, Damage::missing(disk, &name)),
+                opened => {
+                    let file = opened?;
+                    let len = file.size()?;
+                    if len > page.len {
+                        file.truncate(page.len)?;
+                    }
+                    (len, Damage::truncated(disk, &name, len, page.len))
+                }
+            };
+            if len < page.len {
+                let blocks = self.logs[&page.log].blocks.range(page.offsets.clone());
+                let places = blocks.filter_map(|(&key, block)| Some((key, block.place()?)));
+                let lost = places.filter(|(_, place)| place.page == id && u64::from(place.at + place.len) > len);
+                found.extend(lost.map(|block| (page.log, block, damage.clone())));
+            }
+        }
+        found.into_iter().for_each(|(log, block, damage)| self.on_unreadable(log, block, damage.into()));
+        Ok(())
+    }
+}
+
+fn image_of(first: u64, block: &Block) -> BlockImage {
+    match (block.place(), &block.resident) {
+        (Some(place), _) => {
+            BlockImage::Listed { first, end: block.end, live: block.live, timestamp: block.timestamp, place }
+        }
+        (None, slots) => BlockImage::Inline(slots.as_ref().expect("an unwritten block is resident").to_entries()),
+    }
+}

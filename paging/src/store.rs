@@ -1,0 +1,351 @@
+//! Appends, reads and releases messages, and turns what that needs into tasks.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use spillway_journal::{Damage, StorageError, disk};
+use spillway_message::Message;
+
+use crate::block::{Slots, Stored};
+use crate::cache::Cache;
+use crate::log::Log;
+use crate::pages::Pages;
+use crate::pressure::Pressure;
+use crate::task::{Located, Outcome, Work, Write};
+use crate::{Done, Limits, LogId, LogUsage, OffsetSet, Task, View};
+
+const MAX_READS: usize = 4;
+const MAX_WRITES: usize = 2;
+/// Blocks read ahead of a reader that is going through a log in order.
+const READ_AHEAD: usize = 12;
+
+/// Tells which offsets of a log something still holds. The store only counts them.
+pub trait Liveness {
+    fn live_in(&self, log: LogId, range: Range<u64>) -> OffsetSet;
+}
+
+#[derive(Debug)]
+pub enum Unavailable {
+    /// An [`Event::Readable`] will follow.
+    Loading,
+    Damaged(Damage),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Readers that were waiting should try again.
+    Readable(LogId),
+    /// Messages have left memory.
+    Evicted(LogId),
+}
+
+#[derive(Default)]
+pub struct Store {
+    pub(crate) logs: HashMap<LogId, Log>,
+    pub(crate) pages: Pages,
+    pub(crate) cache: Cache,
+    pub(crate) pressure: Pressure,
+    /// Logs that may have something to write, in turn.
+    pub(crate) spilling: VecDeque<LogId>,
+    /// Writes whose places are taken, waiting to start.
+    pub(crate) queued_writes: VecDeque<Write>,
+    /// The numbers of writes that are queued or running.
+    pub(crate) unfinished_writes: BTreeSet<u64>,
+    pub(crate) write_count: u64,
+    pub(crate) failed_write_count: u64,
+    pub(crate) is_salvaging: bool,
+    pub(crate) events: Vec<Event>,
+    running_reads: usize,
+    is_removing: bool,
+    removal_holds: usize,
+    /// After a shortage of space or descriptors, the tick at which to try again.
+    writes_resume_at: u64,
+    reads_resume_at: u64,
+    is_out_of_space: bool,
+}
+
+impl Store {
+    /// `budget` is the memory that all logs may take together, read-ahead included.
+    pub fn new(budget: u64) -> Store {
+        let mut store = Store { pressure: Pressure::new(budget), ..Store::default() };
+        store.cache.budget = (budget / 4).clamp(1 << 20, 64 << 20);
+        store
+    }
+
+    /// Creates the log if it is new.
+    pub fn set_limits(&mut self, id: LogId, limits: Limits) {
+        self.logs.entry(id).or_default().limits = limits;
+        self.relieve(id);
+    }
+
+    /// Forgets a log with all its messages, without reading any.
+    pub fn remove_log(&mut self, id: LogId) {
+        let Some(log) = self.logs.remove(&id) else { return };
+        self.pressure.resident -= log.resident.memory;
+        for (&key, block) in &log.blocks {
+            self.cache.remove((id, key));
+            if let Some(place) = block.place() {
+                self.pages.release_bytes(place.page, block.live.bytes);
+                self.pages.unpin(place.page, None);
+            }
+        }
+    }
+
+    /// Adds a message above all earlier offsets. Only a durable one is kept by checkpoints.
+    #[inline]
+    pub fn append(&mut self, id: LogId, offset: u64, message: Message, is_durable: bool) {
+        let log = self.logs.get_mut(&id).expect("a log is created before it is used");
+        self.pressure.resident += log.append(offset, message, is_durable).memory;
+        if !log.is_spilling && log.exceeds(log.resident, self.pressure.level) {
+            log.is_spilling = true;
+            self.spilling.push_back(id);
+        }
+    }
+
+    /// Forgets messages that are all live. `size` is that of each, where the caller knows it.
+    pub fn release(&mut self, id: LogId, mut range: Range<u64>, size: Option<u64>) {
+        let log = self.logs.get_mut(&id).expect("a live message has a log");
+        while !range.is_empty() {
+            let (&key, block) = log.blocks.range_mut(..=range.start).next_back().expect("a live message has a block");
+            let end = range.end.min(block.end);
+            assert!(range.start < end, "released a message that is not live");
+            let (released, freed) = block.release(range.start..end, size);
+            range.start = end;
+            log.live -= released;
+            log.resident -= freed;
+            self.pressure.resident -= freed.memory;
+            if let Stored::Writing(_) = block.stored {
+                log.writing -= freed;
+            }
+            let (place, is_dead) = (block.place(), block.live.count == 0);
+            if is_dead {
+                log.remove_block(key);
+            }
+            if let Some(place) = place {
+                self.pages.release_bytes(place.page, released.bytes);
+                if is_dead {
+                    self.cache.remove((id, key));
+                    self.pages.unpin(place.page, Some(log));
+                }
+            }
+        }
+    }
+
+    /// A view that holds the live message at `offset`, and likely its neighbours.
+    pub fn read(&mut self, id: LogId, offset: u64) -> Result<View<'_>, Unavailable> {
+        let log = &self.logs[&id];
+        let (key, block) = log.block_of(offset).expect("a live message has a block");
+        if let Some(slots) = block.resident.as_deref().filter(|slots| slots.get(offset).is_some()) {
+            return Ok(View(slots));
+        }
+        if let Some(damage) = log.damaged.get(&key) {
+            return Err(Unavailable::Damaged(damage.clone()));
+        }
+        let cache = &mut self.cache;
+        let depth = match cache.touch((id, key), self.pages.ticks) {
+            Some(entry) if entry.slots.is_none() || entry.is_touched => 0,
+            Some(entry) => {
+                entry.is_touched = true;
+                let previous = log.blocks.range(..key).next_back();
+                if let Some(previous) = previous.and_then(|(&previous, _)| cache.entries.get_mut(&(id, previous))) {
+                    previous.is_passed = true;
+                }
+                READ_AHEAD
+            }
+            None => {
+                cache.demanded.replace((id, key), ());
+                1
+            }
+        };
+        for (&next, block) in log.blocks.range(key + 1..).take(depth) {
+            if block.footprint().messages.count < block.live.count {
+                cache.want_ahead((id, next));
+            }
+        }
+        cache.entries.get(&(id, key)).and_then(|entry| entry.slots.as_ref()).map(View).ok_or(Unavailable::Loading)
+    }
+
+    /// When a live message arrived or, if it is not in memory, the first message of its block.
+    pub fn timestamp(&self, id: LogId, offset: u64) -> Option<u64> {
+        let (key, block) = self.logs.get(&id)?.block_of(offset)?;
+        let cached = self.cache.entries.get(&(id, key)).and_then(|entry| entry.slots.as_ref());
+        let message = block.resident.as_deref().into_iter().chain(cached).find_map(|slots| slots.get(offset));
+        Some(message.map_or(block.timestamp, |message| message.header.timestamp))
+    }
+
+    #[inline]
+    pub fn usage(&self, id: LogId) -> LogUsage {
+        let log = &self.logs[&id];
+        LogUsage { live: log.live, resident: log.resident.messages, file_bytes: log.file_bytes }
+    }
+
+    pub fn damage(&self, id: LogId) -> Option<&Damage> {
+        self.logs.get(&id)?.damaged.values().next()
+    }
+
+    pub fn memory(&self) -> u64 {
+        self.pressure.resident + self.cache.memory
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.pages.file_bytes + self.bytes_awaiting_checkpoint()
+    }
+
+    /// The size of the pages that a checkpoint would free.
+    pub fn bytes_awaiting_checkpoint(&self) -> u64 {
+        self.pages.awaiting_checkpoint.iter().map(|(_, len)| len).sum()
+    }
+
+    /// The last write failed for want of space, and there is still something to write.
+    pub fn is_out_of_space(&self) -> bool {
+        self.is_out_of_space
+    }
+
+    /// Keeps every page file until the matching [`allow_removals`](Self::allow_removals).
+    pub fn hold_removals(&mut self) {
+        self.removal_holds += 1;
+    }
+
+    pub fn allow_removals(&mut self) {
+        self.removal_holds -= 1;
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    pub fn next_event(&mut self) -> Option<Event> {
+        self.events.pop()
+    }
+
+    /// Whether [`tick`](Self::tick) has anything to do.
+    pub fn needs_tick(&self) -> bool {
+        self.pressure.needs_tick()
+            || self.is_out_of_space
+            || !(self.cache.entries.is_empty() && self.cache.demanded.is_empty() && self.pages.sparse.is_empty())
+    }
+
+    /// Call it about ten times a second while it is needed.
+    pub fn tick(&mut self) {
+        self.pages.ticks += 1;
+        self.cache.drop_unused(self.pages.ticks);
+        self.tick_pressure();
+        self.is_out_of_space &= !(self.spilling.is_empty() && self.unfinished_writes.is_empty());
+    }
+
+    pub fn next_task(&mut self, liveness: &impl Liveness) -> Option<Task> {
+        self.update_level();
+        (self
+            .next_read()
+            .or_else(|| self.next_write())
+            .or_else(|| self.next_removal())
+            .or_else(|| self.next_salvage(liveness)))
+        .map(Task)
+    }
+
+    fn next_read(&mut self) -> Option<Work> {
+        while self.running_reads < MAX_READS && self.pages.ticks >= self.reads_resume_at {
+            let demanded = self.cache.demanded.pop_front().map(|(key, ())| key);
+            let (log, first) = demanded.or_else(|| self.cache.wanted_ahead.pop_front())?;
+            match self.logs.get(&log).and_then(|log| log.blocks.get(&first)).map(|block| block.stored) {
+                _ if self.cache.entries.contains_key(&(log, first)) => {}
+                Some(Stored::At(place))
+                    if self.cache.reserve((log, first), place, demanded.is_some(), self.pages.ticks) =>
+                {
+                    self.running_reads += 1;
+                    return Some(Work::Read { log, block: (first, place) });
+                }
+                _ => self.events.extend(demanded.map(|_| Event::Readable(log))),
+            }
+        }
+        None
+    }
+
+    fn next_write(&mut self) -> Option<Work> {
+        if self.unfinished_writes.len() - self.queued_writes.len() >= MAX_WRITES {
+            self.evict_spilling();
+            return None;
+        }
+        if self.queued_writes.is_empty() && self.pages.ticks >= self.writes_resume_at {
+            self.spill();
+        }
+        self.queued_writes.pop_front().map(Work::Write)
+    }
+
+    fn next_removal(&mut self) -> Option<Work> {
+        if self.is_removing || self.removal_holds > 0 || self.pages.removable.is_empty() {
+            return None;
+        }
+        self.is_removing = true;
+        Some(Work::Remove(std::mem::take(&mut self.pages.removable)))
+    }
+
+    /// An error means that the disk has failed.
+    pub fn complete(&mut self, done: Done, liveness: &impl Liveness) -> io::Result<()> {
+        match done.0 {
+            Outcome::Written { number, log, blocks, result } => return self.on_written(number, log, &blocks, result),
+            Outcome::Read { log, block, result } => self.on_read(log, block, result),
+            Outcome::Salvaged { log, blocks } => self.on_salvaged(log, blocks, liveness),
+            Outcome::Removed(result) => {
+                self.is_removing = false;
+                return result;
+            }
+        }
+        Ok(())
+    }
+
+    fn on_written(&mut self, number: u64, id: LogId, blocks: &[Located], result: io::Result<()>) -> io::Result<()> {
+        self.unfinished_writes.remove(&number);
+        let (page, mut log) = (blocks[0].1.page, self.logs.get_mut(&id));
+        for &(key, place) in blocks {
+            let ended = log.as_mut().and_then(|log| log.end_write(key, place, result.is_ok()));
+            if let Some(block) = ended.filter(|_| result.is_err()) {
+                self.pages.release_bytes(page, block.live.bytes);
+                self.pages.unpin(page, None);
+            }
+        }
+        self.pages.unpin(page, log);
+        self.relieve(id);
+        self.is_out_of_space = result.is_err();
+        match result {
+            Err(error) if disk::is_out_of_space(&error) => {
+                self.failed_write_count += 1;
+                self.writes_resume_at = self.pages.ticks + 3;
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    fn on_read(&mut self, log: LogId, (key, place): Located, result: Result<Slots, StorageError>) {
+        self.running_reads -= 1;
+        self.events.push(Event::Readable(log));
+        match result {
+            Ok(slots) => _ = self.cache.fill((log, key), place, slots, self.pages.ticks),
+            Err(error) => {
+                self.cache.remove((log, key));
+                self.on_unreadable(log, (key, place), error);
+            }
+        }
+    }
+
+    pub(crate) fn on_unreadable(&mut self, id: LogId, (key, place): Located, error: StorageError) {
+        // A page may be removed while a read of a block that has since died is under way.
+        let is_wanted = |log: &&mut Log| log.blocks.get(&key).is_some_and(|block| block.stored == Stored::At(place));
+        let Some(log) = self.logs.get_mut(&id).filter(is_wanted) else { return };
+        match error {
+            StorageError::Damage(damage) => {
+                if !log.damaged.values().any(|known| known.file == damage.file) {
+                    tracing::error!("{damage}");
+                }
+                log.damaged.insert(key, damage);
+            }
+            other => {
+                tracing::warn!("{other}; trying again");
+                self.reads_resume_at = self.pages.ticks + 10;
+            }
+        }
+    }
+}
