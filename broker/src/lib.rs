@@ -1,0 +1,26 @@
+//! The engine: addresses, queues, policies, dispatch, transactions and recovery. It knows no sockets.
+//!
+//! An address is a numbered sequence of immutable messages, and a queue is a set of those numbers.
+//! Every change goes the same way: `engine` **decides** on a record, the journal **commits** it, and
+//! `state` **applies** it. Confirms and deliveries come after that.
+
+mod api;
+mod engine;
+mod runner;
+mod state;
+mod storage;
+
+pub use api::config::Config;
+pub use api::handle::{Broker, QueueSpec};
+pub use api::ops::*;
+pub use api::refusal::{Code, Refusal};
+pub use api::reports::*;
+pub use api::session::Session;
+pub use engine::{Engine, Failure, Job, Now};
+pub use runner::{Runner, open};
+pub use spillway_journal::StorageError as OpenError;
+pub use spillway_journal::disk::Backend;
+pub use spillway_settings::RoutingType;
+
+/// Keyed by the broker's own numbers, so a fixed seed is safe. It also lets a simulation replay exactly.
+type IdMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -1,0 +1,7 @@
+//! The protocols that clients speak. Each is a state machine without sockets or clocks, and one driver runs them.
+
+mod driver;
+mod listener;
+mod stomp;
+
+pub use listener::serve_stomp;

@@ -75,6 +75,8 @@ pub struct AddressReport {
     pub dropped_count: u64,
     pub rejected_count: u64,
     pub unrouted_count: u64,
+    /// Messages that went with a deleted queue or a subscription that ended.
+    pub deleted_count: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]

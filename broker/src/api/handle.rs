@@ -1,0 +1,191 @@
+//! The handle through which other tasks reach the engine.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use dashmap::DashMap;
+use serde::Deserialize;
+use spillway_settings::{Overrides, RoutingType, SettingsChange, SettingsTable};
+use tokio::sync::{mpsc, oneshot};
+
+use super::allowance::Pool;
+use crate::engine::{Command, Engine, SessionId};
+use crate::{AddressReport, BrokerReport, Config, Listing, QueueReport, Refusal, Session, Snapshot};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct QueueSpec {
+    /// The queue's own name, if not given.
+    pub address: Option<String>,
+    #[serde(alias = "routing-type")]
+    pub routing_type: Option<RoutingType>,
+}
+
+#[derive(Clone)]
+pub struct Broker(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    commands: mpsc::UnboundedSender<Command>,
+    pub inbound: Arc<Pool>,
+    pub parked: Arc<Pool>,
+    /// The peer of each open session.
+    pub connections: DashMap<SessionId, String>,
+    last_session: AtomicU64,
+    max_message_size: u64,
+}
+
+impl Shared {
+    pub fn new(commands: mpsc::UnboundedSender<Command>, config: &Config) -> Shared {
+        let pool = || Pool::new((config.global_max_size / 8).clamp(2 << 20, 32 << 20), 4 << 20);
+        Shared {
+            commands,
+            inbound: pool(),
+            parked: pool(),
+            connections: DashMap::new(),
+            last_session: AtomicU64::new(0),
+            max_message_size: config.max_message_size,
+        }
+    }
+
+    /// If the engine has stopped, the caller finds out when its reply channel closes.
+    pub fn send(&self, command: Command) {
+        _ = self.commands.send(command);
+    }
+
+    pub fn call(&self, call: impl FnOnce(&mut Engine) + Send + 'static) {
+        self.send(Command::Call(Box::new(call)));
+    }
+}
+
+pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
+
+impl Broker {
+    pub fn session(&self, peer: String) -> Session {
+        let id = self.0.last_session.fetch_add(1, Ordering::Relaxed) + 1;
+        self.0.connections.insert(id, peer);
+        Session::open(self.0.clone(), id)
+    }
+
+    pub fn max_message_size(&self) -> u64 {
+        self.0.max_message_size
+    }
+
+    /// Makes the engine finish what it has begun, write a checkpoint and end.
+    pub fn stop(&self) {
+        self.0.call(Engine::stop);
+    }
+
+    pub(crate) async fn ask<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Engine, Reply<T>) + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (reply, answer) = oneshot::channel();
+        self.0.call(move |engine| call(engine, reply));
+        answer.await.unwrap_or_else(|_| Err(Refusal::stopping()))
+    }
+
+    /// Answers at once, so that it works while the disk does not.
+    async fn peek<T: Send + 'static>(&self, look: impl FnOnce(&Engine) -> T + Send + 'static) -> Result<T, Refusal> {
+        self.ask(|engine, reply| _ = reply.send(Ok(look(engine)))).await
+    }
+
+    /// Answers once everything decided so far has been applied.
+    async fn read<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Engine) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.ask(|engine, reply| engine.when_settled(|engine| _ = reply.send(look(engine)))).await
+    }
+
+    /// Answers once the change is durable.
+    async fn change<T: Send + 'static>(
+        &self,
+        decide: impl FnOnce(&mut Engine) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.ask(|engine, reply| {
+            let result = decide(engine);
+            engine.after_commit(|_| _ = reply.send(result));
+        })
+        .await
+    }
+
+    pub async fn report(&self) -> Result<BrokerReport, Refusal> {
+        self.peek(Engine::report).await
+    }
+
+    pub async fn snapshot(&self) -> Result<Snapshot, Refusal> {
+        self.peek(Engine::snapshot).await
+    }
+
+    pub async fn addresses(&self, after: Option<String>, limit: usize) -> Result<Listing<AddressReport>, Refusal> {
+        self.read(move |engine| Ok(engine.list_addresses(after.as_deref(), limit))).await
+    }
+
+    pub async fn address(&self, name: String) -> Result<AddressReport, Refusal> {
+        self.read(move |engine| Ok(engine.address_report(engine.state.address_named(&name)?))).await
+    }
+
+    pub async fn queues(&self, after: Option<String>, limit: usize) -> Result<Listing<QueueReport>, Refusal> {
+        self.read(move |engine| Ok(engine.list_queues(after.as_deref(), limit))).await
+    }
+
+    pub async fn queue(&self, name: String) -> Result<QueueReport, Refusal> {
+        self.read(move |engine| Ok(engine.queue_report(engine.state.queue_named(&name)?))).await
+    }
+
+    /// Returns whether it is new.
+    pub async fn create_address(&self, name: String) -> Result<bool, Refusal> {
+        self.change(move |engine| engine.declare_address(&name)).await
+    }
+
+    /// Deletes its queues too.
+    pub async fn delete_address(&self, name: String) -> Result<(), Refusal> {
+        self.change(move |engine| engine.state.address_named(&name).map(|id| engine.delete_address(id))).await
+    }
+
+    /// Returns whether it is new.
+    pub async fn create_queue(&self, name: String, spec: QueueSpec) -> Result<bool, Refusal> {
+        self.change(move |engine| engine.declare_queue(&name, spec)).await
+    }
+
+    pub async fn delete_queue(&self, name: String) -> Result<(), Refusal> {
+        self.change(move |engine| engine.state.queue_named(&name).map(|id| engine.delete_queue(id))).await
+    }
+
+    /// Removes every message that is not being delivered, and returns how many.
+    pub async fn purge(&self, name: String) -> Result<u64, Refusal> {
+        self.change(move |engine| engine.state.queue_named(&name).map(|id| engine.purge(id))).await
+    }
+
+    pub async fn set_paused(&self, name: String, is_paused: bool) -> Result<(), Refusal> {
+        self.change(move |engine| engine.set_paused(&name, is_paused)).await
+    }
+
+    pub async fn set_blocked(&self, address: String, is_blocked: bool) -> Result<(), Refusal> {
+        self.change(move |engine| engine.set_blocked(&address, is_blocked)).await
+    }
+
+    /// Answers when a checkpoint begun after this call is durable.
+    pub async fn compact(&self) -> Result<(), Refusal> {
+        self.ask(Engine::request_checkpoint).await
+    }
+
+    pub async fn change_settings(&self, pattern: String, change: SettingsChange) -> Result<(), Refusal> {
+        self.change(move |engine| engine.change_settings(pattern, change)).await
+    }
+
+    pub async fn set_file_settings(&self, settings: Vec<(String, Overrides)>) -> Result<(), Refusal> {
+        self.ask(|engine, reply| {
+            engine.set_file_settings(settings);
+            _ = reply.send(Ok(()));
+        })
+        .await
+    }
+
+    pub async fn with_settings<R: Send + 'static>(
+        &self,
+        look: impl FnOnce(&SettingsTable) -> R + Send + 'static,
+    ) -> Result<R, Refusal> {
+        self.peek(|engine| look(&engine.state.settings)).await
+    }
+}

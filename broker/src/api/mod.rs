@@ -1,0 +1,9 @@
+//! What protocols, the admin API and the program see of the broker.
+
+pub mod allowance;
+pub mod config;
+pub mod handle;
+pub mod ops;
+pub mod refusal;
+pub mod reports;
+pub mod session;

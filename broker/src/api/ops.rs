@@ -1,0 +1,174 @@
+//! The conversation between a connection and the engine, the same for every protocol.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use spillway_message::{Message, StageId};
+use spillway_settings::RoutingType;
+
+use crate::Refusal;
+
+/// Never reused.
+pub type QueueId = u64;
+/// Chosen by the connection, and never reused by it.
+pub type SubscriptionId = u64;
+/// Chosen by the connection, and never reused by it. A transaction begins when it is first named.
+pub type TransactionId = u64;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Destination {
+    pub address: String,
+    /// `None` leaves it to what exists, and then to the address's settings.
+    pub routing: Option<RoutingType>,
+    /// One queue of the address.
+    pub queue: Option<String>,
+}
+
+impl Destination {
+    pub fn queue(name: &str) -> Destination {
+        Destination { address: name.to_owned(), routing: Some(RoutingType::Anycast), queue: None }
+    }
+
+    /// Reads `/queue/NAME`, `/topic/NAME`, `NAME` or `ADDRESS::QUEUE`.
+    pub fn parse(text: &str) -> Destination {
+        let prefixes = [("/queue/", RoutingType::Anycast), ("/topic/", RoutingType::Multicast)];
+        let prefixed =
+            prefixes.into_iter().find_map(|(prefix, routing)| Some((text.strip_prefix(prefix)?, Some(routing))));
+        let (name, routing) = prefixed.unwrap_or((text, None));
+        let (address, queue) =
+            name.split_once("::").map_or((name, None), |(address, queue)| (address, Some(queue.to_owned())));
+        Destination { address: address.to_owned(), routing, queue }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Subscribe {
+    pub id: SubscriptionId,
+    pub from: Destination,
+    /// The queue of a durable subscription to a topic.
+    pub durable_queue: Option<String>,
+    /// How many messages, and how many bytes, it may hold unacknowledged. It may always hold one.
+    pub prefetch: u64,
+    pub window: u64,
+    /// Settling a delivery also settles those before it.
+    pub is_cumulative: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Consumed,
+    /// Uses up a delivery attempt.
+    Failed,
+    /// Goes to the dead-letter address at once.
+    Rejected,
+}
+
+#[derive(Debug)]
+pub enum Op {
+    /// With `ends_upload`, the message's sections continue in the chunks sent before it.
+    Send {
+        to: Arc<Destination>,
+        message: Message,
+        ends_upload: bool,
+        transaction: Option<TransactionId>,
+    },
+    Chunk {
+        bytes: Bytes,
+        is_durable: bool,
+    },
+    Commit(TransactionId),
+    Abort(TransactionId),
+    /// Does nothing, and so is confirmed once everything before it is.
+    Barrier,
+    /// Ends the session once everything before it is done.
+    Refuse(Refusal),
+    /// Ends the session without waiting for sends that are blocked.
+    Interrupt(Refusal),
+
+    Subscribe(Box<Subscribe>),
+    Unsubscribe(SubscriptionId),
+    /// Ends every subscription. When the connection was lost, the oldest delivery of each counts as an attempt.
+    UnsubscribeAll {
+        is_lost: bool,
+    },
+    DeleteSubscription {
+        queue: String,
+    },
+    /// Without a subscription, any of the connection's that holds the message.
+    Settle {
+        queue: QueueId,
+        offset: u64,
+        subscription: Option<SubscriptionId>,
+        outcome: Outcome,
+        transaction: Option<TransactionId>,
+    },
+    /// Asks for the next chunk of a delivered large body. Answered by [`Event::Chunk`].
+    ReadChunk {
+        stage: StageId,
+        index: u64,
+    },
+    /// The connection has finished with a delivered large body.
+    ReleaseBody(StageId),
+    /// The connection has been unable to read for a long time. Refused if it is waiting for itself.
+    CheckDeadlock,
+}
+
+impl Op {
+    /// These wait behind a blocked send. The rest overtake it, so that a blocked client can still make room.
+    pub(crate) fn keeps_order(&self) -> bool {
+        matches!(self, Op::Send { .. } | Op::Chunk { .. } | Op::Commit(_) | Op::Abort(_) | Op::Barrier | Op::Refuse(_))
+    }
+
+    /// The memory that it takes while in transit.
+    #[inline]
+    pub(crate) fn weight(&self) -> u64 {
+        TRANSIT_OVERHEAD
+            + match self {
+                Op::Send { message, .. } => message.sections.len() as u64,
+                Op::Chunk { bytes, .. } => bytes.len() as u64,
+                _ => 0,
+            }
+    }
+}
+
+const TRANSIT_OVERHEAD: u64 = 256;
+
+#[derive(Debug)]
+pub enum Event {
+    /// These operations are done, and durable where that applies.
+    Confirmed {
+        ops: Range<u64>,
+        weight: u64,
+    },
+    /// The session ends here: nothing that it has not been told of is done.
+    Refused {
+        op: Option<u64>,
+        refusal: Refusal,
+    },
+    Delivery(Delivery),
+    Chunk {
+        stage: StageId,
+        bytes: Bytes,
+    },
+    /// Sends have started or stopped waiting for room.
+    Blocked(bool),
+}
+
+#[derive(Debug)]
+pub struct Delivery {
+    pub subscription: SubscriptionId,
+    pub queue: QueueId,
+    pub offset: u64,
+    /// 1 the first time.
+    pub count: u64,
+    pub message: Message,
+}
+
+impl Delivery {
+    #[inline]
+    pub(crate) fn weight(&self) -> u64 {
+        TRANSIT_OVERHEAD + self.message.size()
+    }
+}

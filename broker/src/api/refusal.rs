@@ -1,0 +1,65 @@
+//! Why the broker said no.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub code: Code,
+    pub message: String,
+}
+
+/// Stable names that clients may act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    AddressFull,
+    Conflict,
+    Damaged,
+    Deadlock,
+    DiskFull,
+    Invalid,
+    LimitExceeded,
+    MalformedFrame,
+    NotAllowed,
+    NotFound,
+    Stopping,
+    TimedOut,
+    TooLarge,
+}
+
+impl Code {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Code::AddressFull => "address-full",
+            Code::Conflict => "conflict",
+            Code::Damaged => "damaged",
+            Code::Deadlock => "deadlock",
+            Code::DiskFull => "disk-full",
+            Code::Invalid => "invalid",
+            Code::LimitExceeded => "limit-exceeded",
+            Code::MalformedFrame => "malformed-frame",
+            Code::NotAllowed => "not-allowed",
+            Code::NotFound => "not-found",
+            Code::Stopping => "stopping",
+            Code::TimedOut => "timed-out",
+            Code::TooLarge => "too-large",
+        }
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn retriable(self) -> bool {
+        matches!(self, Code::AddressFull | Code::Deadlock | Code::DiskFull | Code::Stopping | Code::TimedOut)
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Refusal {
+        Refusal { code: self, message: message.into() }
+    }
+}
+
+impl Refusal {
+    pub fn stopping() -> Refusal {
+        Code::Stopping.because("the broker is stopping")
+    }
+
+    pub(crate) fn not_found(kind: &str, name: &str) -> Refusal {
+        Code::NotFound.because(format!("there is no {kind} {name:?}"))
+    }
+}

@@ -1,0 +1,95 @@
+//! A connection's end of its conversation with the engine. Operations go down in batches, and events come back so.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::allowance::{Allowance, GUARANTEED};
+use super::handle::Shared;
+use crate::engine::{Command, Request, SessionId};
+use crate::{Delivery, Event, Op, Refusal};
+
+/// Both channels are bounded by allowances: the caller stops pushing without [`room`](Self::room),
+/// and the engine stops delivering until it hears what was [`taken`](Self::taken).
+pub struct Session {
+    id: SessionId,
+    shared: Arc<Shared>,
+    events: UnboundedReceiver<Vec<Event>>,
+    requests: Vec<Request>,
+    next_op: u64,
+    unsent_weight: u64,
+    unconfirmed: Allowance,
+    taken: u64,
+}
+
+impl Session {
+    pub(super) fn open(shared: Arc<Shared>, id: SessionId) -> Session {
+        let (sender, events) = unbounded_channel();
+        shared.call(move |engine| engine.open_session(id, sender));
+        let unconfirmed = Allowance::new(&shared.inbound);
+        Session { id, shared, events, requests: Vec::new(), next_op: 0, unsent_weight: 0, unconfirmed, taken: 0 }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Returns the operation's number. One that nobody awaits may ride with the next sync rather than cause its own.
+    #[inline]
+    pub fn push(&mut self, op: Op, is_awaited: bool) -> u64 {
+        self.unsent_weight += op.weight();
+        self.requests.push(Request { number: self.next_op, is_awaited, op });
+        self.next_op += 1;
+        self.next_op - 1
+    }
+
+    /// A delivery has been encoded or dropped, so the engine may send more.
+    #[inline]
+    pub fn taken(&mut self, delivery: &Delivery) {
+        self.taken += delivery.weight();
+    }
+
+    pub fn flush(&mut self) {
+        if self.requests.is_empty() && self.taken < GUARANTEED / 2 {
+            return;
+        }
+        self.unconfirmed.add(std::mem::take(&mut self.unsent_weight));
+        let (requests, taken) = (std::mem::take(&mut self.requests), std::mem::take(&mut self.taken));
+        self.shared.send(Command::Requests { session: self.id, requests, taken });
+    }
+
+    /// How many more bytes the connection may take from its client.
+    pub fn room(&self) -> u64 {
+        self.unconfirmed.room()
+    }
+
+    /// Every operation has been confirmed.
+    pub fn is_settled(&self) -> bool {
+        self.unconfirmed.used() + self.unsent_weight == 0
+    }
+
+    pub fn poll_events(&mut self, context: &mut Context) -> Poll<Vec<Event>> {
+        let stopped = || vec![Event::Refused { op: None, refusal: Refusal::stopping() }];
+        let events = ready!(self.events.poll_recv(context)).unwrap_or_else(stopped);
+        for event in &events {
+            match event {
+                Event::Confirmed { weight, .. } => self.unconfirmed.remove(*weight),
+                // Blocked connections have a pool of their own, so that they cannot slow the others.
+                Event::Blocked(true) => self.unconfirmed.move_to(&self.shared.parked),
+                Event::Blocked(false) => self.unconfirmed.move_to(&self.shared.inbound),
+                _ => {}
+            }
+        }
+        Poll::Ready(events)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.flush();
+        let id = self.id;
+        self.shared.connections.remove(&id);
+        self.shared.call(move |engine| engine.close_session(id));
+    }
+}

@@ -1,0 +1,107 @@
+//! Logs when and why an address starts and stops paging, blocking, dropping or refusing.
+//!
+//! A start is logged at once. An end is logged after a calm second, so an address at its limit cannot flood the log.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use spillway_paging::Tally;
+use spillway_settings::FullPolicy;
+
+use super::Engine;
+use super::admission::Obstacle;
+use crate::state::{Address, AddressId, Alarm};
+
+const CALM_TICKS: u32 = 10;
+
+#[derive(Default)]
+pub struct Alarms {
+    /// Addresses whose alarms may be over, and the ticks since one was last raised.
+    watched: BTreeMap<AddressId, u32>,
+}
+
+impl Alarms {
+    pub fn raise(&mut self, id: AddressId, address: &mut Address, alarm: Alarm, why: &dyn Display) {
+        self.watched.insert(id, 0);
+        if !address.alarms.contains(&alarm) {
+            address.alarms.push(alarm);
+            let (name, activity) = (&address.definition.name, activity(alarm));
+            match alarm {
+                Alarm::Paging => tracing::info!("address {name:?} started {activity}: {why}"),
+                _ => tracing::warn!("address {name:?} started {activity}: {why}"),
+            }
+        }
+    }
+
+    /// The address has shrunk, or its settings have changed.
+    #[inline]
+    pub fn watch(&mut self, id: AddressId, address: &Address) {
+        if !address.alarms.is_empty() {
+            self.watched.entry(id).or_insert(0);
+        }
+    }
+
+    pub fn needs_tick(&self) -> bool {
+        !self.watched.is_empty()
+    }
+}
+
+fn activity(alarm: Alarm) -> &'static str {
+    match alarm {
+        Alarm::Paging => "paging",
+        Alarm::Blocking => "blocking",
+        Alarm::Dropping => "dropping",
+        Alarm::Refusing => "refusing",
+    }
+}
+
+impl Engine {
+    pub(super) fn note_paging(&mut self, id: AddressId) {
+        let Some(address) =
+            self.state.addresses.get_mut(&id).filter(|address| !address.alarms.contains(&Alarm::Paging))
+        else {
+            return;
+        };
+        let usage = self.store.usage(id);
+        if usage.paged().count == 0 {
+            return;
+        }
+        let why: &dyn Display = match &address.size_limit_reached(usage.live) {
+            Some(full) if full.policy == FullPolicy::Page => &full.clone(),
+            _ if usage.resident.count == 0 && address.counts.routed == 0 => {
+                &"its messages are on disk since the last run"
+            }
+            _ => &"the broker has reached global-max-size",
+        };
+        self.alarms.raise(id, address, Alarm::Paging, why);
+    }
+
+    pub(super) fn tick_alarms(&mut self) {
+        let is_calm = |_: &AddressId, ticks: &mut u32| {
+            *ticks += 1;
+            *ticks >= CALM_TICKS
+        };
+        let calm: Vec<AddressId> = self.alarms.watched.extract_if(.., is_calm).map(|(id, _)| id).collect();
+        for id in calm {
+            if !self.state.addresses.contains_key(&id) {
+                continue;
+            }
+            let policy = match self.obstacle(id, Tally::default(), true) {
+                Some(Obstacle::Full(full)) => Some(full.policy),
+                Some(Obstacle::BlockedByHand) => Some(FullPolicy::Block),
+                _ => None,
+            };
+            let (is_paging, address) = (self.store.usage(id).paged().count > 0, self.state.address_mut(id));
+            let is_over = |alarm: &mut Alarm| match alarm {
+                Alarm::Paging => !is_paging,
+                Alarm::Blocking => policy != Some(FullPolicy::Block),
+                Alarm::Dropping => policy != Some(FullPolicy::Drop),
+                Alarm::Refusing => !matches!(policy, Some(FullPolicy::Fail | FullPolicy::Drop)),
+            };
+            for alarm in address.alarms.extract_if(.., is_over) {
+                let why = if alarm == Alarm::Paging { "all its messages are in memory" } else { "it has room again" };
+                tracing::info!("address {:?} stopped {}: {why}", address.definition.name, activity(alarm));
+            }
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! Group commit: proposals gather in a batch while the last one is being written.
+//!
+//! Invariant: batches are applied in the order in which they were proposed, each only once it and all before it
+//! are durable. Whatever a client is told goes through here, so no confirm can leave before its sync.
+
+use std::collections::VecDeque;
+use std::io;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use spillway_journal::{Batch, Journal, disk};
+
+use super::{Call, Engine, SessionId};
+use crate::Event;
+use crate::state::Record;
+
+/// A batch is closed between two operations once it has this much.
+const MAX_BATCH_BYTES: usize = 512 * 1024;
+const MAX_WRITES: usize = 3;
+/// A batch this large is worth a write of its own while another is under way. It keeps the disk busy.
+const OVERLAP_FROM: usize = 128 * 1024;
+/// How long records that nobody awaits may wait for company.
+const LAZY_DELAY: Duration = Duration::from_millis(2);
+const SEAL_AFTER: Duration = Duration::from_millis(50);
+const RETRY_PREPARATION_AFTER: Duration = Duration::from_millis(300);
+
+#[derive(Default)]
+struct Proposals {
+    records: Vec<Record>,
+    events: Vec<(SessionId, Event)>,
+    calls: Vec<Call>,
+    is_awaited: bool,
+}
+
+impl Proposals {
+    fn is_empty(&self) -> bool {
+        self.records.is_empty() && self.events.is_empty() && self.calls.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CommitCounts {
+    pub syncs: u64,
+    pub sync_time: Duration,
+    pub bytes: u64,
+    pub records: u64,
+}
+
+pub struct Commit {
+    pub journal: Journal,
+    open: Proposals,
+    open_bytes: Batch,
+    /// The last open record is durable and not yet encoded, because the next may extend it.
+    is_last_unencoded: bool,
+    lazy_until: Option<Duration>,
+    closed: VecDeque<(Proposals, Batch)>,
+    /// With the time at which the write began, if one was needed.
+    started: VecDeque<(Proposals, Option<Duration>)>,
+    spare: Proposals,
+    pub last_write: Duration,
+    has_buffers: bool,
+    /// Set while there is no space for the next journal file.
+    pub prepare_again_at: Option<Duration>,
+    pub counts: CommitCounts,
+}
+
+impl Commit {
+    pub fn new(journal: Journal) -> Commit {
+        Commit {
+            journal,
+            open: Proposals::default(),
+            open_bytes: Batch::default(),
+            is_last_unencoded: false,
+            lazy_until: None,
+            closed: VecDeque::new(),
+            started: VecDeque::new(),
+            spare: Proposals::default(),
+            last_write: Duration::ZERO,
+            has_buffers: false,
+            prepare_again_at: None,
+            counts: CommitCounts::default(),
+        }
+    }
+
+    /// A record that is not durable takes the same way, in order, but is not written.
+    #[inline]
+    pub fn propose(&mut self, record: Record, is_durable: bool) {
+        if let Record::Remove { queue, offsets, size, why } = &record
+            && let Some(Record::Remove { queue: last_queue, offsets: last, size: last_size, why: last_why }) =
+                self.open.records.last_mut()
+            && (*last_queue, last.end, *last_size, *last_why, self.is_last_unencoded)
+                == (*queue, offsets.start, *size, *why, is_durable)
+        {
+            last.end = offsets.end;
+            return;
+        }
+        self.encode_last();
+        self.is_last_unencoded = is_durable;
+        let is_extensible = matches!(record, Record::Remove { .. });
+        self.open.records.push(record);
+        if !is_extensible {
+            self.encode_last();
+        }
+    }
+
+    #[inline]
+    fn encode_last(&mut self) {
+        if std::mem::take(&mut self.is_last_unencoded) {
+            self.open.records.last().expect("a record to encode").encode(&mut self.open_bytes);
+            self.counts.records += 1;
+        }
+    }
+
+    /// Somebody is waiting for what has been proposed.
+    #[inline]
+    pub fn hurry(&mut self) {
+        self.open.is_awaited = true;
+    }
+
+    /// Tells a session something once everything proposed so far is durable.
+    #[inline]
+    pub fn tell(&mut self, session: SessionId, event: Event) {
+        match (self.open.events.last_mut(), event) {
+            (Some((last, Event::Confirmed { ops, weight })), Event::Confirmed { ops: next, weight: more })
+                if *last == session && ops.end == next.start =>
+            {
+                ops.end = next.end;
+                *weight += more;
+            }
+            (_, event) => self.open.events.push((session, event)),
+        }
+    }
+
+    /// What has been proposed so far need not be atomic with what follows.
+    #[inline]
+    pub fn allow_cut(&mut self) {
+        if self.open_bytes.len() >= MAX_BATCH_BYTES {
+            self.close();
+        }
+    }
+
+    fn close(&mut self) {
+        self.encode_last();
+        self.lazy_until = None;
+        let proposals = std::mem::replace(&mut self.open, std::mem::take(&mut self.spare));
+        self.closed.push_back((proposals, std::mem::replace(&mut self.open_bytes, self.journal.new_batch())));
+    }
+
+    /// Nothing can be written until a journal file is ready.
+    pub fn is_stuck(&self) -> bool {
+        !self.closed.is_empty() && self.started.is_empty()
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.open.is_empty() && self.closed.is_empty() && self.started.is_empty()
+    }
+
+    /// Everything is durable and attested, or there is no space to make it so.
+    pub fn is_quiet(&self) -> bool {
+        (self.is_drained() && self.journal.is_sealed()) || (self.is_stuck() && self.prepare_again_at.is_some())
+    }
+
+    /// Something was proposed after the last chance to start a write.
+    pub fn has_work(&self) -> bool {
+        !self.open.is_empty()
+            && self.closed.is_empty()
+            && self.started.is_empty()
+            && (self.open.is_awaited || self.lazy_until.is_none())
+    }
+
+    pub fn needs_tick(&self) -> bool {
+        self.has_buffers || self.prepare_again_at.is_some()
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        let seal = (!self.journal.is_sealed()).then(|| self.last_write + SEAL_AFTER);
+        self.lazy_until.or(seal).filter(|_| self.started.is_empty() && self.closed.is_empty())
+    }
+
+    fn should_close(&mut self, now: Duration) -> bool {
+        if self.open.is_empty() || !self.closed.is_empty() {
+            return false;
+        }
+        if self.open_bytes.is_empty() && !self.is_last_unencoded {
+            return self.started.is_empty();
+        }
+        let is_due = self.open.is_awaited || *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now;
+        match self.journal.in_flight() {
+            0 => is_due,
+            writes => writes < MAX_WRITES && self.open_bytes.len() >= OVERLAP_FROM,
+        }
+    }
+
+    fn start_writes(&mut self, now: Duration, is_stopping: bool) -> io::Result<()> {
+        let is_seal_due = is_stopping || self.last_write + SEAL_AFTER <= now;
+        if is_seal_due && !self.journal.is_sealed() && self.is_drained() && self.journal.make_room(0) {
+            self.journal.submit(Batch::default())?;
+            self.started.push_back((Proposals::default(), Some(now)));
+        }
+        loop {
+            if self.should_close(now) {
+                self.close();
+            }
+            let Some((_, bytes)) = self.closed.front() else { return Ok(()) };
+            let is_written = !bytes.is_empty();
+            if is_written && !(self.journal.in_flight() < MAX_WRITES && self.journal.make_room(bytes.len())) {
+                return Ok(());
+            }
+            let (proposals, bytes) = self.closed.pop_front().expect("the batch just looked at");
+            if is_written {
+                self.counts.bytes += bytes.len() as u64;
+                (self.last_write, self.has_buffers) = (now, true);
+                self.journal.submit(bytes)?;
+            } else {
+                self.journal.recycle(bytes);
+            }
+            self.started.push_back((proposals, is_written.then_some(now)));
+        }
+    }
+
+    fn poll_committed(&mut self, context: &mut Context, now: Duration) -> io::Result<Option<Proposals>> {
+        if let Some(&(_, Some(began))) = self.started.front() {
+            let Poll::Ready(()) = self.journal.poll_durable(context)? else { return Ok(None) };
+            self.counts.syncs += 1;
+            self.counts.sync_time += now.saturating_sub(began);
+        }
+        Ok(self.started.pop_front().map(|(proposals, _)| proposals))
+    }
+}
+
+impl Engine {
+    /// Runs `call` once everything proposed so far is durable and applied.
+    pub(crate) fn after_commit(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
+        self.commit.hurry();
+        self.commit.open.calls.push(Box::new(call));
+    }
+
+    /// Like [`after_commit`](Self::after_commit), for a reader, which must not wait on a disk that is full.
+    pub(crate) fn when_settled(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
+        if self.commit.is_stuck() { call(self) } else { self.after_commit(call) }
+    }
+
+    pub(super) fn run_commit(&mut self, context: &mut Context) -> io::Result<()> {
+        let now = self.now.steady;
+        loop {
+            let committed = self.commit.poll_committed(context, now)?;
+            // The disk gets its next batch before this one is applied.
+            let started = self.commit.started.len();
+            self.commit.start_writes(now, self.is_stopping)?;
+            match committed {
+                Some(proposals) => self.apply(proposals),
+                None if self.commit.started.len() == started => break,
+                None => {}
+            }
+        }
+        self.prepare_journal_file();
+        Ok(())
+    }
+
+    fn apply(&mut self, mut proposals: Proposals) {
+        for record in proposals.records.drain(..) {
+            self.state.apply(&mut self.store, record, self.now.epoch_ms);
+        }
+        for (session, event) in proposals.events.drain(..) {
+            self.sessions.tell(session, event);
+        }
+        for call in proposals.calls.drain(..) {
+            call(self);
+        }
+        self.commit.spare = Proposals { is_awaited: false, ..proposals };
+    }
+
+    fn prepare_journal_file(&mut self) {
+        if self.commit.prepare_again_at.is_some_and(|at| at > self.now.steady || self.is_stopping) {
+            return;
+        }
+        let Some(preparation) = self.commit.journal.next_preparation() else { return };
+        self.spawn(
+            |disk| preparation.run(disk),
+            |engine, result| {
+                let prepared = match result {
+                    Err(error) if disk::is_out_of_space(&error) => None,
+                    other => Some(other?),
+                };
+                engine.commit.prepare_again_at =
+                    prepared.is_none().then(|| engine.now.steady + RETRY_PREPARATION_AFTER);
+                engine.commit.journal.on_prepared(prepared);
+                engine.measure_disk()
+            },
+        );
+    }
+
+    /// Gives back the memory of a burst, once it is over.
+    pub(super) fn tick_commit(&mut self) {
+        let commit = &mut self.commit;
+        if commit.has_buffers && commit.is_drained() && commit.last_write + Duration::from_secs(1) <= self.now.steady {
+            commit.journal.release_buffers();
+            (commit.open, commit.spare, commit.open_bytes, commit.has_buffers) = Default::default();
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Holds producers before the disk is full, so that consumers can still empty it.
+
+use std::io;
+
+use spillway_settings::ByteSize;
+
+use super::Engine;
+use crate::state::AddressId;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Level {
+    #[default]
+    Ample,
+    /// Within a quarter of the limit: the addresses that hold most of the disk wait.
+    Nearing,
+    Full,
+}
+
+#[derive(Default)]
+pub struct DiskSpace {
+    pub free: u64,
+    level: Level,
+    /// What the journal had taken at the last measurement.
+    measured_at: u64,
+}
+
+impl DiskSpace {
+    #[inline]
+    pub fn is_short(&self) -> bool {
+        self.level != Level::Ample
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.level == Level::Full
+    }
+}
+
+impl Engine {
+    pub(super) fn disk_is_full_for(&self, log: AddressId) -> bool {
+        let held = self.store.usage(log).file_bytes;
+        self.disk_space.is_full() || (held > self.config.min_disk_free / 4 && held > self.store.file_bytes() / 4)
+    }
+
+    /// Under load a tick is too long to wait.
+    pub(super) fn measure_disk_if_due(&mut self) -> io::Result<()> {
+        let is_due = self.commit.counts.bytes - self.disk_space.measured_at > 1 << 20
+            || (self.store.is_out_of_space() && !self.disk_space.is_full());
+        if is_due { self.measure_disk() } else { Ok(()) }
+    }
+
+    pub(super) fn measure_disk(&mut self) -> io::Result<()> {
+        let (free, limit) = (self.disk.free_space()?, self.config.min_disk_free);
+        // What the next checkpoint will write is as good as taken.
+        let owed = self
+            .store
+            .resident_memory()
+            .min(self.commit.counts.bytes - self.compaction.bytes_covered + self.compaction.replayed_bytes);
+        let cause = if self.store.is_out_of_space() || self.commit.prepare_again_at.is_some() {
+            Some("a write found no space".to_owned())
+        } else if free < limit {
+            Some(format!("{} is free, below min-disk-free = {}", ByteSize(free), ByteSize(limit)))
+        } else {
+            (free < owed + owed / 8).then(|| format!("{} is free, and the next checkpoint needs it", ByteSize(free)))
+        };
+        let level = match &cause {
+            Some(_) => Level::Full,
+            None if free < limit + limit / 4 => Level::Nearing,
+            None => Level::Ample,
+        };
+        if level != self.disk_space.level {
+            self.sessions.should_retry = true;
+            match (cause, level) {
+                (Some(cause), _) => tracing::warn!("the disk is full, so producers wait: {cause}"),
+                (None, Level::Nearing) => tracing::warn!(
+                    "the disk is nearly full, so producers to the largest addresses wait: {} is free",
+                    ByteSize(free)
+                ),
+                (None, _) => tracing::info!("the disk has room again, so producers resume: {} is free", ByteSize(free)),
+            }
+        }
+        self.disk_space = DiskSpace { free, level, measured_at: self.commit.counts.bytes };
+        Ok(())
+    }
+}

@@ -1,0 +1,302 @@
+//! The one task that decides and applies, so that there is one order and no locks.
+//!
+//! It does no blocking I/O and reads no clock: time comes in through [`Engine::poll`], and blocking work goes
+//! out as [`Job`]s. A simulation can therefore run it exactly as the broker does.
+
+mod admission;
+mod alarms;
+mod bodies;
+mod commit;
+mod compaction;
+mod consumers;
+mod dead_letters;
+mod disk_space;
+mod dispatch;
+mod reporting;
+mod routing;
+mod sessions;
+mod topology;
+mod transactions;
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+pub(crate) use consumers::ConsumerId;
+pub(crate) use sessions::{Request, SessionId};
+use spillway_journal::StorageError;
+use spillway_journal::disk::Disk;
+use spillway_paging::{Event as StoreEvent, Store};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use crate::api::handle::Shared;
+use crate::state::{STAGING, State};
+use crate::storage::{Recovered, recover};
+use crate::{Broker, Config};
+
+/// How often housekeeping runs while there is any.
+const TICK: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    /// The wall clock, for times that messages carry.
+    pub epoch_ms: u64,
+    /// Since any fixed moment. Never steps.
+    pub steady: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}. Nothing more can be confirmed, so the broker stops; what it confirmed before is on disk")]
+pub struct Failure(#[from] io::Error);
+
+pub(crate) type Call = Box<dyn FnOnce(&mut Engine) + Send>;
+type Completion = Box<dyn FnOnce(&mut Engine) -> io::Result<()> + Send>;
+
+pub(crate) enum Command {
+    Requests { session: SessionId, requests: Vec<Request>, taken: u64 },
+    Call(Call),
+}
+
+/// Blocking work, to be run on any thread and in any order. It reports back by itself.
+pub struct Job(Box<dyn FnOnce() + Send>);
+
+impl Job {
+    pub fn run(self) {
+        (self.0)();
+    }
+}
+
+pub struct Engine {
+    pub(crate) state: State,
+    store: Store,
+    config: Config,
+    now: Now,
+    started_at: u64,
+    disk: Arc<dyn Disk>,
+    shared: Arc<Shared>,
+    commands: UnboundedReceiver<Command>,
+    completions: UnboundedReceiver<Completion>,
+    complete: UnboundedSender<Completion>,
+    jobs: VecDeque<Job>,
+    running_jobs: usize,
+    next_tick: Option<Duration>,
+    is_stopping: bool,
+
+    commit: commit::Commit,
+    sessions: sessions::Sessions,
+    transactions: transactions::Transactions,
+    compaction: compaction::Compaction,
+    disk_space: disk_space::DiskSpace,
+    alarms: alarms::Alarms,
+}
+
+impl Engine {
+    /// Recovers what the disk holds. Blocks.
+    pub fn open(disk: Arc<dyn Disk>, config: Config, now: Now) -> Result<(Broker, Engine), StorageError> {
+        let Recovered { state, store, journal, replayed_bytes, replayed_records } =
+            recover(&disk, &config, now.epoch_ms)?;
+        let ((command, commands), (complete, completions)) = (unbounded_channel(), unbounded_channel());
+        let shared = Arc::new(Shared::new(command, &config));
+        let mut engine = Engine {
+            state,
+            store,
+            now,
+            started_at: now.epoch_ms,
+            disk,
+            shared: shared.clone(),
+            commands,
+            completions,
+            complete,
+            jobs: VecDeque::new(),
+            running_jobs: 0,
+            next_tick: None,
+            is_stopping: false,
+            commit: commit::Commit::new(journal),
+            sessions: sessions::Sessions::new(&config),
+            transactions: transactions::Transactions::default(),
+            compaction: compaction::Compaction::new(replayed_bytes, replayed_records),
+            disk_space: disk_space::DiskSpace::default(),
+            alarms: alarms::Alarms::default(),
+            config,
+        };
+        engine.resume()?;
+        Ok((Broker(shared), engine))
+    }
+
+    /// Picks up what the last run left unfinished.
+    fn resume(&mut self) -> io::Result<()> {
+        for (&id, queue) in &mut self.state.queues {
+            queue.counts = Default::default();
+            queue.schedule(id, &mut self.state.agenda);
+        }
+        for id in self.state.addresses.keys().copied().collect::<Vec<_>>() {
+            let address = self.state.address_mut(id);
+            address.counts = Default::default();
+            address.next_offset = address.next_offset.max(address.leased_until);
+            self.note_paging(id);
+        }
+        self.resume_transactions();
+        let messages: u64 = self.state.queues.values().map(|queue| queue.backlog.len()).sum();
+        let (queues, backend) = (self.state.queues.len(), self.commit.journal.backend());
+        tracing::info!("opened {}: {messages} messages in {queues} queues, {backend} journal", self.disk.describe(""));
+        self.measure_disk()
+    }
+
+    /// Does all that can be done now. Ready once the engine has stopped.
+    pub fn poll(&mut self, context: &mut Context, now: Now) -> Poll<Result<(), Failure>> {
+        self.now = now;
+        while let Poll::Ready(Some(completion)) = self.completions.poll_recv(context) {
+            self.running_jobs -= 1;
+            completion(self)?;
+            self.sessions.should_retry = true;
+        }
+        if self.next_tick.is_some_and(|tick| tick <= now.steady) {
+            self.tick()?;
+        }
+        // A recovered transaction is published before any client can see a part of it.
+        while !self.transactions.is_recovering
+            && let Poll::Ready(Some(command)) = self.commands.poll_recv(context)
+        {
+            match command {
+                Command::Requests { session, requests, taken } => self.on_requests(session, requests, taken),
+                Command::Call(call) => call(self),
+            }
+        }
+        self.advance(context)?;
+        self.measure_disk_if_due()?;
+        self.run_store();
+        self.run_compaction();
+        self.run_store();
+        self.send_events();
+        if self.next_tick.is_none() && self.needs_tick() {
+            self.next_tick = Some(now.steady + TICK);
+        }
+        if self.is_stopping && self.commit.is_quiet() && self.compaction.is_final() && self.running_jobs == 0 {
+            return Poll::Ready(Ok(()));
+        }
+        Poll::Pending
+    }
+
+    /// Applies what is durable, does what follows from that, and starts the next write.
+    fn advance(&mut self, context: &mut Context) -> io::Result<()> {
+        self.run_commit(context)?;
+        self.on_store_events();
+        self.fire_timers();
+        self.resume_senders();
+        self.run_publications();
+        self.run_dead_letters();
+        self.drop_unused_stages();
+        self.run_commit(context)?;
+        self.run_dispatch();
+        self.run_chunk_reads();
+        Ok(())
+    }
+
+    /// There is more to do without waiting, so poll again soon.
+    pub fn has_work(&self) -> bool {
+        let agenda = &self.state.agenda;
+        !(agenda.runnable.is_empty() && agenda.relieved.is_empty())
+            || self.store.has_events()
+            || self.commit.has_work()
+            || self.transactions.has_work
+            || self.sessions.should_retry
+    }
+
+    /// When to poll at the latest, on the steady clock.
+    pub fn deadline(&self) -> Option<Duration> {
+        // Capped, so that a step of the wall clock is noticed.
+        let wait = |due: u64| Duration::from_millis(due.saturating_sub(self.now.epoch_ms).min(60_000));
+        let timer = self.state.agenda.timers.first().map(|&(due, _)| self.now.steady + wait(due));
+        [self.next_tick, self.commit.deadline(), timer].into_iter().flatten().min()
+    }
+
+    pub fn take_job(&mut self) -> Option<Job> {
+        self.jobs.pop_front()
+    }
+
+    /// Runs `work` off the engine's thread, and then `finish` on it. An error from `finish` stops the broker.
+    fn spawn<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&dyn Disk) -> T + Send + 'static,
+        finish: impl FnOnce(&mut Engine, T) -> io::Result<()> + Send + 'static,
+    ) {
+        let (disk, complete) = (self.disk.clone(), self.complete.clone());
+        self.running_jobs += 1;
+        self.jobs.push_back(Job(Box::new(move || {
+            let result = work(&*disk);
+            _ = complete.send(Box::new(|engine| finish(engine, result)));
+        })));
+    }
+
+    fn run_store(&mut self) {
+        self.store.set_other_memory(self.memory_in_transit());
+        while let Some(task) = self.store.next_task(&self.state) {
+            self.spawn(|disk| task.run(disk), |engine, done| engine.store.complete(done, &engine.state));
+        }
+    }
+
+    fn memory_in_transit(&self) -> u64 {
+        self.shared.inbound.used()
+            + self.shared.parked.used()
+            + self.sessions.outbound.used()
+            + self.transactions.memory
+    }
+
+    fn on_store_events(&mut self) {
+        while let Some(event) = self.store.next_event() {
+            match event {
+                StoreEvent::Evicted(STAGING) => self.sessions.should_retry = true,
+                StoreEvent::Evicted(address) => {
+                    self.sessions.should_retry = true;
+                    self.note_paging(address);
+                }
+                StoreEvent::Readable(log) => {
+                    for &id in self.state.addresses.get(&log).into_iter().flat_map(|address| &address.holders) {
+                        self.state
+                            .queues
+                            .get_mut(&id)
+                            .expect("a holder exists")
+                            .make_runnable(id, &mut self.state.agenda);
+                    }
+                }
+            }
+        }
+    }
+
+    fn fire_timers(&mut self) {
+        let State { agenda, queues, .. } = &mut self.state;
+        while let Some(&(_, id)) = agenda.timers.first().filter(|(due, _)| *due <= self.now.epoch_ms) {
+            agenda.timers.pop_first();
+            if let Some(queue) = queues.get_mut(&id) {
+                queue.backlog.wake(self.now.epoch_ms, &queue.leaving);
+                queue.schedule(id, agenda);
+            }
+        }
+    }
+
+    /// An idle broker sets no timer, and so uses no CPU.
+    fn needs_tick(&self) -> bool {
+        self.store.needs_tick()
+            || self.commit.needs_tick()
+            || self.alarms.needs_tick()
+            || self.disk_space.is_short()
+            || self.compaction_needs_tick()
+            || self.sessions.has_waiters()
+    }
+
+    fn tick(&mut self) -> io::Result<()> {
+        self.next_tick = None;
+        self.store.tick();
+        self.tick_commit();
+        self.tick_alarms();
+        self.sessions.should_retry = true;
+        self.measure_disk()
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.is_stopping = true;
+        self.close_all_sessions();
+    }
+}

@@ -1,0 +1,61 @@
+//! Runs the engine on tokio: real clocks, a real disk, and threads for its blocking jobs.
+
+use std::future::poll_fn;
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
+
+use spillway_journal::disk::OsDisk;
+use tokio::time::Instant;
+
+use crate::{Backend, Broker, Config, Engine, Failure, Now, OpenError};
+
+pub struct Runner {
+    engine: Box<Engine>,
+    started: Instant,
+}
+
+/// Locks the data folder and recovers what it holds. Blocks.
+pub fn open(data_dir: &Path, backend: Backend, config: Config) -> Result<(Broker, Runner), OpenError> {
+    let started = Instant::now();
+    let (broker, engine) = Engine::open(Arc::new(OsDisk::open(data_dir, backend)?), config, now(started))?;
+    Ok((broker, Runner { engine: Box::new(engine), started }))
+}
+
+fn now(started: Instant) -> Now {
+    let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Now { epoch_ms: epoch.as_millis() as u64, steady: started.elapsed() }
+}
+
+impl Runner {
+    pub async fn run(self) -> Result<(), Failure> {
+        let Runner { mut engine, started } = self;
+        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+        loop {
+            let ended = poll_fn(|context| {
+                if let Poll::Ready(result) = engine.poll(context, now(started)) {
+                    return Poll::Ready(Some(result));
+                }
+                while let Some(job) = engine.take_job() {
+                    tokio::task::spawn_blocking(|| job.run());
+                }
+                if engine.has_work() {
+                    return Poll::Ready(None);
+                }
+                let Some(deadline) = engine.deadline().map(|deadline| started + deadline) else { return Poll::Pending };
+                // Waking early is cheaper than moving the timer for every batch.
+                if timer.is_elapsed() || deadline < timer.deadline() {
+                    timer.as_mut().reset(deadline);
+                }
+                timer.as_mut().poll(context).map(|()| None)
+            });
+            match ended.await {
+                Some(result) => return result,
+                // Lets sockets be served between the slices of long work.
+                None => tokio::task::yield_now().await,
+            }
+        }
+    }
+}

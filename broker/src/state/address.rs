@@ -1,0 +1,175 @@
+//! An address: where producers send, and what limits apply to.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde::{Deserialize, Serialize};
+use spillway_message::StageId;
+use spillway_paging::{Limits, OffsetSet, Tally};
+use spillway_settings::{AddressSettings, FullPolicy, RoutingType};
+
+use crate::QueueId;
+use crate::engine::SessionId;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AddressDefinition {
+    pub name: String,
+    /// How it was first used, which decides for a client that gives no routing type.
+    pub routing: Option<RoutingType>,
+}
+
+/// A condition whose start and end are logged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Alarm {
+    Paging,
+    Blocking,
+    Dropping,
+    Refusing,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AddressCounts {
+    pub routed: u64,
+    pub dropped: u64,
+    pub rejected: u64,
+    pub unrouted: u64,
+    pub deleted: u64,
+}
+
+/// A limit that has been reached, and what happens to further sends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Full {
+    pub policy: FullPolicy,
+    pub setting: &'static str,
+    pub limit: u64,
+}
+
+#[derive(Debug)]
+pub struct Address {
+    pub definition: AddressDefinition,
+    pub is_applied: bool,
+    pub is_blocked_by_hand: bool,
+    /// Every queue that may hold its messages, oldest first.
+    pub holders: Vec<QueueId>,
+    /// Live messages that a restart forgets.
+    pub transient: OffsetSet,
+    /// Live messages whose bodies are stages.
+    pub large: BTreeMap<u64, StageId>,
+
+    /// The queues that new messages go to.
+    pub anycast: Vec<QueueId>,
+    pub multicast: Vec<QueueId>,
+    pub next_offset: u64,
+    pub leased_until: u64,
+    /// Proposed and not yet applied.
+    pub pending: Tally,
+
+    pub settings: AddressSettings,
+    pub max_size_bytes: u64,
+    /// Sessions whose sends wait for room here.
+    pub waiters: VecDeque<SessionId>,
+    pub alarms: Vec<Alarm>,
+    pub counts: AddressCounts,
+}
+
+impl Address {
+    pub fn new(settings: AddressSettings, global_max_size: u64, definition: AddressDefinition) -> Address {
+        Address {
+            definition,
+            is_applied: false,
+            is_blocked_by_hand: false,
+            holders: Vec::new(),
+            transient: OffsetSet::default(),
+            large: BTreeMap::new(),
+            anycast: Vec::new(),
+            multicast: Vec::new(),
+            next_offset: 0,
+            leased_until: 0,
+            pending: Tally::default(),
+            max_size_bytes: settings.max_size_bytes.unwrap_or(global_max_size),
+            settings,
+            waiters: VecDeque::new(),
+            alarms: Vec::new(),
+            counts: AddressCounts::default(),
+        }
+    }
+
+    pub fn set_settings(&mut self, settings: AddressSettings, global_max_size: u64) {
+        self.max_size_bytes = settings.max_size_bytes.unwrap_or(global_max_size);
+        self.settings = settings;
+    }
+
+    pub fn bind(&mut self, queue: QueueId, routing: RoutingType) {
+        self.holders.push(queue);
+        match routing {
+            RoutingType::Anycast => self.anycast.push(queue),
+            RoutingType::Multicast => self.multicast.push(queue),
+        }
+    }
+
+    pub fn unbind(&mut self, queue: QueueId) {
+        self.anycast.retain(|bound| *bound != queue);
+        self.multicast.retain(|bound| *bound != queue);
+    }
+
+    pub fn bound_queues(&self) -> impl Iterator<Item = QueueId> {
+        self.anycast.iter().chain(&self.multicast).copied()
+    }
+
+    /// Only PAGE turns the address's limits into limits on memory. The other policies keep it below them.
+    pub fn memory_limits(&self) -> Limits {
+        let unlimited = Limits { page_size: self.settings.page_size_bytes, ..Limits::default() };
+        match self.settings.address_full_policy {
+            FullPolicy::Page => Limits {
+                bytes: self.max_size_bytes,
+                messages: self.settings.max_size_messages.unwrap_or(u64::MAX),
+                ..unlimited
+            },
+            _ => unlimited,
+        }
+    }
+
+    /// The size limit that an address of this size has reached.
+    #[inline]
+    pub fn size_limit_reached(&self, size: Tally) -> Option<Full> {
+        let policy = self.settings.address_full_policy;
+        reached(policy, "max-size-bytes", size.bytes, Some(self.max_size_bytes))
+            .or_else(|| reached(policy, "max-size-messages", size.count, self.settings.max_size_messages))
+    }
+
+    /// The limit that keeps an address of this size from taking a message. It depends on nothing but that size,
+    /// so neither other addresses nor the timing of page writes can change the answer.
+    #[inline]
+    pub fn full_at(&self, size: Tally) -> Option<Full> {
+        let full = self.size_limit_reached(size)?;
+        if full.policy != FullPolicy::Page {
+            return Some(full);
+        }
+        let settings = &self.settings;
+        settings.page_limit_bytes.or(settings.page_limit_messages)?;
+        let average = (size.bytes / size.count.max(1)).max(1);
+        let bytes_over = size.bytes.saturating_sub(self.max_size_bytes);
+        let count_over = size.count.saturating_sub(settings.max_size_messages.unwrap_or(u64::MAX));
+        let policy = settings.page_full_policy;
+        reached(policy, "page-limit-bytes", bytes_over.max(count_over * average), settings.page_limit_bytes).or_else(
+            || {
+                reached(
+                    policy,
+                    "page-limit-messages",
+                    count_over.max(bytes_over.div_ceil(average)),
+                    settings.page_limit_messages,
+                )
+            },
+        )
+    }
+}
+
+#[inline]
+fn reached(policy: FullPolicy, setting: &'static str, used: u64, limit: Option<u64>) -> Option<Full> {
+    limit.filter(|&limit| used >= limit).map(|limit| Full { policy, setting, limit })
+}
+
+impl std::fmt::Display for Full {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "it has reached {} = {}", self.setting, self.limit)
+    }
+}

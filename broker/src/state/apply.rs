@@ -1,0 +1,216 @@
+//! Applies committed records. Live traffic and recovery both run this, and it reads no page.
+//!
+//! A record may name a queue or message that is not there: one that was never stored, or has been deleted.
+
+use std::ops::Range;
+
+use smallvec::{SmallVec, smallvec};
+use spillway_message::{Message, StageId};
+use spillway_paging::{OffsetSet, Store, Tally};
+use spillway_settings::PatternMap;
+
+use super::{AddressId, Record, Removal, Return, STAGING, State, Target};
+use crate::QueueId;
+
+impl State {
+    /// `now` only decides whether a delay that is over still goes through a timer.
+    #[inline]
+    pub fn apply(&mut self, store: &mut Store, record: Record, now: u64) {
+        match record {
+            Record::Append { targets, message } => {
+                if let [others @ .., last] = &targets[..] {
+                    others.iter().for_each(|target| self.append(store, target, message.clone()));
+                    self.append(store, last, message);
+                }
+            }
+            Record::Remove { queue, offsets, size, why } => self.remove(store, queue, offsets, size, why),
+            Record::RemoveSet { queue, offsets, why } => self.remove_set(store, queue, &offsets, Some(why)),
+            Record::Return { queue, offsets, why } => self.take_back(queue, offsets, why, now),
+            Record::Lease { address, until } => {
+                self.addresses
+                    .entry(address)
+                    .and_modify(|address| address.leased_until = address.leased_until.max(until));
+            }
+            Record::CreateAddress { id, definition } => {
+                if !self.addresses.contains_key(&id) {
+                    self.add_address(store, id, definition);
+                }
+                self.address_mut(id).is_applied = true;
+            }
+            Record::DeleteAddress(id) => self.delete_address(store, id),
+            Record::CreateQueue { id, definition } if self.addresses.contains_key(&definition.address) => {
+                if !self.queues.contains_key(&id) {
+                    self.add_queue(id, *definition);
+                }
+                self.queue_mut(id).is_applied = true;
+            }
+            Record::CreateQueue { .. } => {}
+            Record::DeleteQueue(id) => self.delete_queue(store, id),
+            Record::SetPaused(id, is_paused) => {
+                self.queues.entry(id).and_modify(|queue| queue.is_paused = is_paused);
+                self.make_runnable(id);
+            }
+            Record::SetBlocked(id, is_blocked) => {
+                self.addresses.entry(id).and_modify(|address| address.is_blocked_by_hand = is_blocked);
+                self.agenda.relieved.push(id);
+            }
+            Record::ChangeSettings(pattern, change) => {
+                self.settings.change(&pattern, &change);
+                let mut changed = PatternMap::default();
+                changed.insert(&pattern, ());
+                self.refresh_settings(store, |name| !changed.matching(name).is_empty());
+            }
+            Record::Stage { stage, offset, message } => {
+                self.last_id = self.last_id.max(stage.0.get());
+                self.next_staging_offset = self.next_staging_offset.max(offset + 1);
+                let (stage, is_durable) = (self.stages.entry(stage).or_default(), message.header.durable);
+                stage.entries.insert(offset);
+                stage.is_durable = is_durable;
+                store.append(STAGING, offset, message, is_durable);
+            }
+            Record::CommitStage(id) => _ = self.stages.entry(id).and_modify(|stage| stage.is_committed = true),
+            Record::Unstage { stage, below } => self.unstage(store, stage, below),
+            Record::DropStage(id) => {
+                self.unstage(store, id, u64::MAX);
+                self.stages.remove(&id);
+            }
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, store: &mut Store, target: &Target, message: Message) {
+        let Some(address) = self.addresses.get_mut(&target.address) else { return };
+        let Target { offset, .. } = *target;
+        // Nothing is pending in replay.
+        if address.pending.count > 0 {
+            address.pending -= Tally::of(&message);
+        }
+        address.next_offset = address.next_offset.max(offset + 1);
+        let (mut is_held, mut is_durable) = (false, false);
+        for &id in &target.queues {
+            if let Some(queue) = self.queues.get_mut(&id) {
+                queue.backlog.add(offset, message.header.priority);
+                queue.counts.added += 1;
+                queue.make_runnable(id, &mut self.agenda);
+                is_held = true;
+                is_durable |= message.header.durable && queue.definition.is_durable();
+            }
+        }
+        if !is_held {
+            return;
+        }
+        address.counts.routed += 1;
+        if !message.header.durable {
+            address.transient.insert(offset);
+        }
+        if let Some(body) = message.large {
+            address.large.insert(offset, body.stage);
+            self.use_stage(body.stage);
+        }
+        store.append(target.address, offset, message, is_durable);
+    }
+
+    #[inline]
+    fn remove(&mut self, store: &mut Store, id: QueueId, offsets: Range<u64>, size: u64, why: Removal) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let count = offsets.end - offsets.start;
+        if queue.backlog.count_in(offsets.clone()) < count {
+            return self.remove_set(store, id, &offsets.into(), Some(why));
+        }
+        queue.backlog.remove_range(offsets.clone());
+        queue.leaving.remove_range(offsets.clone());
+        *queue.counts.removed(why) += count;
+        let address = queue.definition.address;
+
+        // Subscribers tend to acknowledge in the order in which they were served, so the newest is asked first.
+        let mut freed: SmallVec<[Range<u64>; 2]> = smallvec![offsets];
+        for other in self.addresses[&address].holders.iter().rev().filter(|&&other| other != id) {
+            for held in self.queues[other].backlog.held() {
+                freed = freed.into_iter().flat_map(|run| without(run, held)).collect();
+            }
+            if freed.is_empty() {
+                return;
+            }
+        }
+        freed.into_iter().for_each(|run| self.release(store, address, run, Some(size)));
+    }
+
+    /// Without a reason, the queue itself is going.
+    fn remove_set(&mut self, store: &mut Store, id: QueueId, offsets: &OffsetSet, why: Option<Removal>) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let mut freed = queue.backlog.among(offsets);
+        queue.backlog.remove_all(&freed);
+        queue.leaving.remove_all(offsets);
+        let address = self.addresses.get_mut(&queue.definition.address).expect("a queue has an address");
+        *why.map_or(&mut address.counts.deleted, |why| queue.counts.removed(why)) += freed.len();
+        let address = queue.definition.address;
+        for holder in &self.addresses[&address].holders {
+            self.queues[holder].backlog.held().for_each(|held| freed.remove_all(held));
+        }
+        freed.runs().for_each(|run| self.release(store, address, run, None));
+    }
+
+    /// No queue holds these messages any more.
+    #[inline]
+    fn release(&mut self, store: &mut Store, id: AddressId, offsets: Range<u64>, size: Option<u64>) {
+        store.release(id, offsets.clone(), size);
+        if self.agenda.relieved.last() != Some(&id) {
+            self.agenda.relieved.push(id);
+        }
+        let address = self.address_mut(id);
+        address.transient.remove_range(offsets.clone());
+        if !address.large.is_empty() {
+            let stages: Vec<StageId> = address.large.extract_if(offsets, |_, _| true).map(|(_, stage)| stage).collect();
+            stages.into_iter().for_each(|stage| self.unuse_stage(stage));
+        }
+    }
+
+    fn take_back(&mut self, id: QueueId, offsets: Range<u64>, why: Return, now: u64) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        queue.pending_returns = queue.pending_returns.saturating_sub(1);
+        let returned = offsets.filter(|&offset| queue.backlog.take_back(offset, why, now)).count();
+        queue.counts.redelivered += if why == Return::Doomed { 0 } else { returned as u64 };
+        queue.schedule(id, &mut self.agenda);
+    }
+
+    fn delete_queue(&mut self, store: &mut Store, id: QueueId) {
+        let Some(queue) = self.queues.get(&id) else { return };
+        let (address, mut held) = (queue.definition.address, OffsetSet::default());
+        queue.backlog.held().for_each(|lane| held.insert_all(lane));
+        self.remove_set(store, id, &held, None);
+        self.unbind_queue(id);
+        self.address_mut(address).holders.retain(|holder| *holder != id);
+        self.queues.remove(&id);
+    }
+
+    fn delete_address(&mut self, store: &mut Store, id: AddressId) {
+        let Some(address) = self.addresses.get(&id) else { return };
+        address.holders.clone().into_iter().for_each(|queue| self.delete_queue(store, queue));
+        self.unname_address(id);
+        self.addresses.remove(&id);
+        store.remove_log(id);
+    }
+
+    fn unstage(&mut self, store: &mut Store, id: StageId, below: u64) {
+        if let Some(stage) = self.stages.get_mut(&id) {
+            stage.entries.runs_in(0..below).for_each(|run| store.release(STAGING, run, None));
+            stage.entries.remove_range(0..below);
+        }
+    }
+}
+
+/// The parts of `run` that are not in `set`.
+fn without(run: Range<u64>, set: &OffsetSet) -> SmallVec<[Range<u64>; 2]> {
+    match set.count_in(run.clone()) {
+        0 => smallvec![run],
+        all if all == run.end - run.start => SmallVec::new(),
+        _ => {
+            let mut start = run.start;
+            let taken = set.runs_in(run.clone()).chain(std::iter::once(run.end..run.end));
+            taken
+                .map(|taken| std::mem::replace(&mut start, taken.end)..taken.start)
+                .filter(|gap| !gap.is_empty())
+                .collect()
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What the journal holds. A batch is a sequence of records, and is applied whole or not at all.
+//!
+//! Records are stored with postcard, which numbers variants and omits field names: the order of both is the format.
+
+use std::ops::Range;
+
+use postcard::ser_flavors::Flavor;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use spillway_journal::Batch;
+use spillway_message::{Malformed, Message, StageId};
+use spillway_paging::OffsetSet;
+use spillway_settings::SettingsChange;
+
+use super::{AddressDefinition, AddressId, QueueDefinition};
+use crate::QueueId;
+
+/// Where an appended message goes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    pub address: AddressId,
+    pub offset: u64,
+    pub queues: SmallVec<[QueueId; 2]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Removal {
+    Acknowledged,
+    DeadLettered,
+    Purged,
+}
+
+/// Why a delivery came back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Return {
+    /// Its consumer went, and may have seen it.
+    Seen,
+    /// An attempt is used up. It is not delivered before this time.
+    Failed { not_before: u64 },
+    /// It is to be dead-lettered.
+    Doomed,
+}
+
+/// A message is stored after the record that carries it, in its own encoding.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Record {
+    Append {
+        targets: SmallVec<[Target; 1]>,
+        #[serde(skip)]
+        message: Message,
+    },
+    /// Each of these messages has that size, so that applying this needs no page.
+    Remove {
+        queue: QueueId,
+        offsets: Range<u64>,
+        size: u64,
+        why: Removal,
+    },
+    RemoveSet {
+        queue: QueueId,
+        offsets: OffsetSet,
+        why: Removal,
+    },
+    Return {
+        queue: QueueId,
+        offsets: Range<u64>,
+        why: Return,
+    },
+    /// Offsets below `until` may be given to messages that the journal never sees.
+    Lease {
+        address: AddressId,
+        until: u64,
+    },
+
+    CreateAddress {
+        id: AddressId,
+        definition: AddressDefinition,
+    },
+    DeleteAddress(AddressId),
+    CreateQueue {
+        id: QueueId,
+        definition: Box<QueueDefinition>,
+    },
+    DeleteQueue(QueueId),
+    SetPaused(QueueId, bool),
+    SetBlocked(AddressId, bool),
+    ChangeSettings(String, SettingsChange),
+
+    /// A chunk of a large body, or a send of a large transaction.
+    Stage {
+        stage: StageId,
+        offset: u64,
+        #[serde(skip)]
+        message: Message,
+    },
+    /// The transaction is committed, and its staged sends are to be published.
+    CommitStage(StageId),
+    /// The entries below this offset have been published.
+    Unstage {
+        stage: StageId,
+        below: u64,
+    },
+    DropStage(StageId),
+}
+
+impl Record {
+    #[inline]
+    pub fn encode(&self, batch: &mut Batch) {
+        postcard::serialize_with_flavor(self, IntoBatch(batch)).expect("records can be serialised");
+        if let Record::Append { message, .. } | Record::Stage { message, .. } = self {
+            message.encode(|piece| batch.put(piece));
+        }
+    }
+
+    pub fn decode(input: &mut &[u8]) -> Result<Record, Malformed> {
+        let mut record;
+        (record, *input) = postcard::take_from_bytes(input).map_err(|_| Malformed)?;
+        if let Record::Append { message, .. } | Record::Stage { message, .. } = &mut record {
+            *message = Message::decode(input)?;
+        }
+        Ok(record)
+    }
+}
+
+struct IntoBatch<'a>(&'a mut Batch);
+
+impl Flavor for IntoBatch<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        self.0.put(bytes);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.try_extend(&[byte])
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}

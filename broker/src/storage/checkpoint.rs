@@ -1,0 +1,162 @@
+//! Everything live at one position of the journal. There is one file, replaced by renaming.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+
+use bytes::Buf;
+use serde::{Deserialize, Serialize};
+use spillway_journal::disk::{self, Disk};
+use spillway_journal::{Damage, FORMAT_VERSION, Position, StorageError, checksum};
+use spillway_message::StageId;
+use spillway_paging::{Store, StoreImage};
+use spillway_settings::{Overrides, SettingsChange};
+
+use crate::QueueId;
+use crate::state::{AddressDefinition, AddressId, Backlog, QueueDefinition, Stage, State};
+
+const UNFINISHED: &str = "checkpoint.tmp";
+const MAGIC: &[u8; 8] = b"SPILLCKP";
+/// The magic, then a checksum of everything after it.
+const CHECKED_FROM: usize = 12;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub position: Position,
+    last_id: u64,
+    next_staging_offset: u64,
+    settings: Vec<(String, Overrides)>,
+    addresses: Vec<AddressImage>,
+    queues: Vec<QueueImage>,
+    stages: Vec<(StageId, Stage)>,
+    pub store: StoreImage,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct AddressImage {
+    id: AddressId,
+    definition: AddressDefinition,
+    is_blocked_by_hand: bool,
+    next_offset: u64,
+    large: BTreeMap<u64, StageId>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct QueueImage {
+    id: QueueId,
+    definition: QueueDefinition,
+    is_paused: bool,
+    backlog: Backlog,
+}
+
+impl Checkpoint {
+    pub const FILE: &str = "checkpoint";
+
+    /// `state` must have applied exactly the batches before `position`.
+    pub fn capture(state: &State, store: StoreImage, position: Position) -> Checkpoint {
+        let addresses =
+            state.addresses.iter().filter(|(_, address)| address.is_applied).map(|(&id, address)| AddressImage {
+                id,
+                definition: address.definition.clone(),
+                is_blocked_by_hand: address.is_blocked_by_hand,
+                next_offset: address.next_offset.max(address.leased_until),
+                large: address.large.clone(),
+            });
+        let queues = state.queues.iter().filter(|(_, queue)| queue.is_applied && queue.definition.is_durable()).map(
+            |(&id, queue)| {
+                let mut backlog = queue.backlog.clone();
+                backlog.remove_all(&state.addresses[&queue.definition.address].transient);
+                QueueImage { id, definition: queue.definition.clone(), is_paused: queue.is_paused, backlog }
+            },
+        );
+        Checkpoint {
+            position,
+            last_id: state.last_id,
+            next_staging_offset: state.next_staging_offset,
+            settings: state
+                .settings
+                .api()
+                .map(|(pattern, overrides)| (pattern.to_owned(), overrides.clone()))
+                .collect(),
+            addresses: addresses.collect(),
+            queues: queues.collect(),
+            stages: state
+                .stages
+                .iter()
+                .filter(|(_, stage)| stage.is_durable)
+                .map(|(&id, stage)| (id, stage.clone()))
+                .collect(),
+            store,
+        }
+    }
+
+    pub fn restore(mut self, state: &mut State, store: &mut Store, now: u64) {
+        state.last_id = self.last_id;
+        state.next_staging_offset = self.next_staging_offset;
+        state.stages.extend(self.stages);
+        for (pattern, overrides) in self.settings {
+            state.settings.change(&pattern, &SettingsChange::Replace(overrides));
+        }
+        for image in &self.addresses {
+            state.add_address(store, image.id, image.definition.clone());
+            let address = state.address_mut(image.id);
+            (address.is_applied, address.is_blocked_by_hand, address.next_offset) =
+                (true, image.is_blocked_by_hand, image.next_offset);
+        }
+        self.queues.sort_unstable_by_key(|image| image.id);
+        for image in self.queues {
+            state.add_queue(image.id, image.definition);
+            let queue = state.queue_mut(image.id);
+            (queue.is_applied, queue.is_paused, queue.backlog) = (true, image.is_paused, image.backlog);
+            queue.backlog.restore(now);
+        }
+        for AddressImage { id, mut large, .. } in self.addresses {
+            let holders = &state.addresses[&id].holders;
+            large.retain(|&offset, _| {
+                holders.iter().any(|queue| state.queues[queue].backlog.count_in(offset..offset + 1) > 0)
+            });
+            large.values().for_each(|&stage| state.use_stage(stage));
+            state.address_mut(id).large = large;
+        }
+        store.restore(self.store, state);
+    }
+
+    /// Blocks. The pages that it lists must be synced first.
+    pub fn save(&self, disk: &dyn Disk) -> io::Result<()> {
+        let payload = postcard::to_stdvec(self).map_err(io::Error::other)?;
+        let mut bytes = disk::buffer(payload.len() + 24);
+        for piece in
+            [MAGIC, &[0; 4][..], &FORMAT_VERSION.to_le_bytes(), &(payload.len() as u64).to_le_bytes(), &payload]
+        {
+            bytes.extend_from_slice(piece);
+        }
+        disk::pad(&mut bytes);
+        let (unchecked, checked) = bytes.split_at_mut(CHECKED_FROM);
+        unchecked[MAGIC.len()..].copy_from_slice(&checksum(checked).to_le_bytes());
+
+        let file = disk.open_or_create(UNFINISHED)?;
+        file.truncate(0)?;
+        if let Err(error) = file.write_at(&bytes, 0) {
+            disk.remove(UNFINISHED)?;
+            return Err(error);
+        }
+        file.sync()?;
+        disk.rename(UNFINISHED, Checkpoint::FILE)?;
+        // Until this, a power cut could bring back the old checkpoint, which needs the old files.
+        disk.sync_folder("")
+    }
+
+    pub fn load(disk: &dyn Disk) -> Result<Option<Checkpoint>, StorageError> {
+        let bytes = match disk.open(Checkpoint::FILE) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            opened => opened.and_then(|file| file.read(0, file.size()? as usize))?,
+        };
+        let damaged = || Damage::new(disk, Checkpoint::FILE, "is damaged: it fails its checksum");
+        let mut input = bytes.strip_prefix(MAGIC).filter(|rest| rest.len() >= 16).ok_or_else(damaged)?;
+        if input.get_u32_le() != checksum(input) {
+            return Err(damaged().into());
+        }
+        StorageError::check_version(disk, Checkpoint::FILE, input.get_u32_le())?;
+        let len = input.get_u64_le() as usize;
+        Ok(Some(input.get(..len).and_then(|payload| postcard::from_bytes(payload).ok()).ok_or_else(damaged)?))
+    }
+}

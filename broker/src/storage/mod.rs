@@ -1,0 +1,7 @@
+//! The state on disk: a checkpoint, and the journal that follows it.
+
+mod checkpoint;
+mod recovery;
+
+pub use checkpoint::Checkpoint;
+pub use recovery::{Recovered, recover};

@@ -1,0 +1,85 @@
+//! Rebuilds the state: loads the checkpoint, then applies the rest of the journal within the memory limits.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use spillway_journal::disk::Disk;
+use spillway_journal::{Damage, Journal, Position, Recovery, StorageError};
+use spillway_paging::Store;
+
+use super::Checkpoint;
+use crate::Config;
+use crate::state::{Record, State};
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+
+pub struct Recovered {
+    pub state: State,
+    pub store: Store,
+    pub journal: Journal,
+    pub replayed_bytes: u64,
+    pub replayed_records: u64,
+}
+
+pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recovered, StorageError> {
+    let (mut state, mut store) = State::new(config);
+    let checkpoint = Checkpoint::load(&**disk)?;
+    let from = checkpoint.as_ref().map_or(Position::START, |checkpoint| checkpoint.position);
+    if checkpoint.is_none() {
+        check_nothing_is_missing(&**disk)?;
+    }
+    let mut recovery = Recovery::start(disk.clone(), from)?;
+
+    disk.create_folder(spillway_paging::FOLDER)?;
+    // A killed broker may have renamed this checkpoint without syncing. Its predecessor needs what goes next.
+    disk.sync_folder("")?;
+    if let Some(checkpoint) = checkpoint {
+        checkpoint.restore(&mut state, &mut store, now);
+    }
+    store.remove_unlisted(&**disk)?;
+
+    let (mut replayed_bytes, mut replayed_records, mut reported_at) = (0, 0, Instant::now());
+    while let Some(mut batch) = recovery.next_batch()? {
+        replayed_bytes += batch.len() as u64;
+        while !batch.is_empty() {
+            let Ok(record) = Record::decode(&mut batch) else {
+                let Position { offset, .. } = recovery.position();
+                let problem = format!("has a record that cannot be read, before byte {offset}");
+                return Err(Damage::new(&**disk, &recovery.position().file_name(), problem).into());
+            };
+            state.apply(&mut store, record, now);
+            replayed_records += 1;
+        }
+        state.agenda.relieved.clear();
+        while let Some(task) = store.next_task(&state) {
+            store.complete(task.run(&**disk), &state)?;
+        }
+        if reported_at.elapsed() >= PROGRESS_EVERY {
+            reported_at = Instant::now();
+            tracing::info!(
+                "recovering: {replayed_records} records replayed, {} journal files to go",
+                recovery.files_left()
+            );
+        }
+    }
+    store.check_page_sizes(&**disk)?;
+    Ok(Recovered {
+        state,
+        store,
+        journal: recovery.finish(config.journal_file_size)?,
+        replayed_bytes,
+        replayed_records,
+    })
+}
+
+/// Without a checkpoint, the folder is new or its journal is whole from the first file on.
+fn check_nothing_is_missing(disk: &dyn Disk) -> Result<(), StorageError> {
+    let journal = disk.list(spillway_journal::FOLDER)?;
+    let has_first_file = journal.iter().any(|name| Position::START.file_name().ends_with(&format!("/{name}")));
+    let is_new = !journal.iter().any(|name| name.ends_with(".log")) && disk.list(spillway_paging::FOLDER)?.is_empty();
+    if has_first_file || is_new {
+        return Ok(());
+    }
+    let problem = format!("is missing, and so is {}", disk.describe(&Position::START.file_name()));
+    Err(Damage::new(disk, Checkpoint::FILE, problem).into())
+}

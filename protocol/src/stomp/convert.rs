@@ -1,0 +1,182 @@
+//! Converts between STOMP's headers and the stored form of a message.
+
+use smallvec::SmallVec;
+use spillway_broker::{Delivery, QueueId, Refusal};
+use spillway_message::value::Value;
+use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation};
+use spillway_wire::stomp::{FrameWriter, Head};
+
+use super::frames::{flag, invalid, number};
+
+/// What is known of a body that was too large to keep.
+pub struct Upload {
+    pub len: u64,
+    pub is_durable: bool,
+    /// While it may be text: the bytes of a character that the last chunk cut through.
+    unfinished: Option<Vec<u8>>,
+}
+
+impl Upload {
+    pub fn new(head: &Head) -> Result<Upload, Refusal> {
+        let is_durable = head.get("persistent").map_or(Ok(true), |value| flag("persistent", value))?;
+        Ok(Upload { len: 0, is_durable, unfinished: head.content_length.is_none().then(Vec::new) })
+    }
+
+    pub fn add(&mut self, chunk: &[u8]) {
+        self.len += chunk.len() as u64;
+        self.unfinished = self.unfinished.take().and_then(|mut text| {
+            text.extend_from_slice(chunk);
+            match str::from_utf8(&text) {
+                Ok(_) => Some(Vec::new()),
+                Err(error) => error.error_len().is_none().then(|| text[error.valid_up_to()..].to_vec()),
+            }
+        });
+    }
+}
+
+/// The headers of a `SEND` that are for the broker, not for the consumer.
+#[derive(Default)]
+pub struct Envelope<'a> {
+    pub destination: Option<&'a str>,
+    pub transaction: Option<&'a str>,
+    pub has_destination_type: bool,
+}
+
+/// As in Artemis, a body with `content-length` is bytes, and one without is text.
+#[inline]
+pub fn to_message<'a>(
+    head: &Head<'a>,
+    body: &[u8],
+    upload: Option<&Upload>,
+    epoch_ms: u64,
+    scratch: &mut Vec<u8>,
+) -> Result<(Message, Envelope<'a>), Refusal> {
+    let (mut envelope, mut properties) = (Envelope::default(), Properties::default());
+    let (mut persistent, mut priority, mut expires) = (None, None, None);
+    let mut entries: SmallVec<[(&str, Value); 8]> = SmallVec::new();
+    for (name, value) in head.headers() {
+        // The first of a repeated header counts.
+        let field = match name {
+            "destination" => &mut envelope.destination,
+            "transaction" => &mut envelope.transaction,
+            "persistent" => &mut persistent,
+            "priority" => &mut priority,
+            "expires" => &mut expires,
+            "content-type" => &mut properties.content_type,
+            "correlation-id" => &mut properties.correlation_id,
+            "reply-to" => &mut properties.reply_to,
+            "type" => &mut properties.subject,
+            "JMSXGroupID" => &mut properties.group_id,
+            "destination-type" => {
+                envelope.has_destination_type = true;
+                continue;
+            }
+            _ => {
+                if !is_reserved(name) && entries.iter().all(|(earlier, _)| *earlier != name) {
+                    entries.push((name, Value::String(value)));
+                }
+                continue;
+            }
+        };
+        field.get_or_insert(value);
+    }
+
+    let mut header = Header { untyped: true, grouped: properties.group_id.is_some(), ..Header::durable_at(epoch_ms) };
+    header.durable = persistent.map_or(Ok(true), |value| flag("persistent", value))?;
+    header.expires = expires.map_or(Ok(0), |value| number("expires", value))?;
+    if let Some(value) = priority {
+        let priority: u64 = value.trim().parse().map_err(|_| invalid("priority", "a number from 0 to 9", value))?;
+        header.priority = priority.min(Header::MAX_PRIORITY.into()) as u8;
+    }
+    let (is_text, len) = match upload {
+        Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
+        None => (head.content_length.is_none() && str::from_utf8(body).is_ok(), body.len()),
+    };
+    scratch.clear();
+    let mut writer = SectionsWriter(scratch);
+    writer.properties(&properties);
+    writer.application_properties(&entries);
+    writer.start_body(if is_text { BodyKind::Text } else { BodyKind::Bytes }, len);
+    Ok((Message::new(header, [scratch, body].concat()), envelope))
+}
+
+/// Headers that belong to one frame, so a message's own property of that name is not passed on.
+#[inline]
+fn is_reserved(name: &str) -> bool {
+    matches!(
+        name,
+        "receipt"
+            | "content-length"
+            | "message-id"
+            | "subscription"
+            | "ack"
+            | "redelivered"
+            | "JMSXDeliveryCount"
+            | "offset"
+            | "destination"
+    )
+}
+
+/// The same at every delivery from one queue, and across restarts.
+#[inline]
+pub fn write_message_id(delivery: &Delivery, id: &mut String) {
+    id.clear();
+    id.push_str(itoa::Buffer::new().format(delivery.queue));
+    id.push('-');
+    id.push_str(itoa::Buffer::new().format(delivery.offset));
+}
+
+#[inline]
+pub fn parse_message_id(id: &str) -> Option<(QueueId, u64)> {
+    let dash = id.bytes().position(|byte| byte == b'-')?;
+    Some((id[..dash].parse().ok()?, id[dash + 1..].parse().ok()?))
+}
+
+/// Writes the headers that come from the message, and returns its body, or the start of a large one.
+#[inline]
+pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [u8] {
+    let (header, sections) = (&message.header, Sections::of(message));
+    frame.plain("persistent", if header.durable { "true" } else { "false" }).number("priority", header.priority.into());
+    if header.expires != 0 {
+        frame.number("expires", header.expires);
+    }
+    if sections.body_kind == BodyKind::Bytes || message.large.is_some() || sections.body.contains(&0) {
+        frame.number("content-length", sections.body.len() as u64 + message.large.map_or(0, |body| body.len));
+    }
+    let properties = sections.properties();
+    let standard = [
+        ("content-type", properties.content_type),
+        ("correlation-id", properties.correlation_id),
+        ("reply-to", properties.reply_to),
+        ("type", properties.subject),
+        ("JMSXGroupID", properties.group_id),
+    ];
+    for (name, value) in standard {
+        if let Some(value) = value {
+            frame.header(name, value);
+        }
+    }
+    let mut origin = [None, None];
+    for (name, value) in sections.annotations.entries() {
+        match name {
+            annotation::ORIGINAL_ADDRESS => origin[0] = value.as_str().map(|value| ("_AMQ_ORIG_ADDRESS", value)),
+            annotation::ORIGINAL_QUEUE => origin[1] = value.as_str().map(|value| ("_AMQ_ORIG_QUEUE", value)),
+            _ => {}
+        }
+    }
+    for (name, value) in origin.into_iter().flatten() {
+        frame.header(name, value);
+    }
+    let mut has_timestamp = false;
+    for (name, value) in sections.application_properties.entries() {
+        let is_replaced = is_reserved(name) || origin.iter().flatten().any(|(replaced, _)| *replaced == name);
+        if let Some(value) = value.to_text().filter(|_| !is_replaced) {
+            has_timestamp |= name == "timestamp";
+            frame.header(name, &value);
+        }
+    }
+    if !has_timestamp {
+        frame.number("timestamp", header.timestamp);
+    }
+    sections.body
+}

@@ -1,0 +1,329 @@
+//! What each frame from a client means.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use spillway_broker::{Code, Destination, Op, Outcome, Refusal, RoutingType, Subscribe, TransactionId};
+use spillway_wire::stomp::{FrameError, FrameWriter, Head, Version};
+
+use super::convert::{self, Upload};
+use super::{Phase, State, Subscription};
+
+/// Receipts, subscriptions and transactions are remembered by their ids.
+pub const MAX_ID_BYTES: usize = 1024;
+const MAX_SUBSCRIPTIONS: usize = 50_000;
+const MAX_TRANSACTIONS: usize = 1000;
+const DEFAULT_PREFETCH: u64 = 1000;
+const DEFAULT_WINDOW: u64 = 64 << 20;
+const DURABLE_NAME_HEADERS: [&str; 3] =
+    ["durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName"];
+
+pub fn refusal_of(error: &FrameError) -> Refusal {
+    let is_oversized = matches!(error, FrameError::HeadTooLarge | FrameError::TooManyHeaders);
+    (if is_oversized { Code::TooLarge } else { Code::MalformedFrame }).because(error.to_string())
+}
+
+fn required<'a>(head: &Head<'a>, name: &str) -> Result<&'a str, Refusal> {
+    head.get(name).ok_or_else(|| Code::Invalid.because(format!("a {} frame needs the header {name}", head.command())))
+}
+
+fn checked_id<'a>(name: &str, id: &'a str) -> Result<&'a str, Refusal> {
+    if id.len() > MAX_ID_BYTES {
+        return Err(
+            Code::TooLarge.because(format!("the header {name} is longer than the limit of {MAX_ID_BYTES} bytes"))
+        );
+    }
+    Ok(id)
+}
+
+pub fn invalid(name: &str, expected: &str, value: &str) -> Refusal {
+    Code::Invalid
+        .because(format!("the header {name} must be {expected}, not {:?}", value.chars().take(60).collect::<String>()))
+}
+
+pub fn number<T: FromStr>(name: &str, value: &str) -> Result<T, Refusal> {
+    value.trim().parse().map_err(|_| invalid(name, "a whole number", value))
+}
+
+pub fn flag(name: &str, value: &str) -> Result<bool, Refusal> {
+    match value.trim() {
+        text if text.eq_ignore_ascii_case("true") => Ok(true),
+        text if text.eq_ignore_ascii_case("false") => Ok(false),
+        _ => Err(invalid(name, "true or false", value)),
+    }
+}
+
+/// The first of these headers, where a negative number means no limit.
+fn limit(head: &Head, names: &[&str], default: u64) -> Result<u64, Refusal> {
+    let Some((name, value)) = names.iter().find_map(|name| Some((name, head.get(name)?))) else { return Ok(default) };
+    Ok(u64::try_from(number::<i64>(name, value)?).unwrap_or(u64::MAX))
+}
+
+/// `type_header` beats the destination's prefix.
+fn destination(head: &Head, type_header: &str) -> Result<Destination, Refusal> {
+    let mut destination = Destination::parse(required(head, "destination")?);
+    if let Some(value) = head.get(type_header) {
+        let named = [RoutingType::Anycast, RoutingType::Multicast]
+            .into_iter()
+            .find(|routing| routing.as_str().eq_ignore_ascii_case(value));
+        destination.routing = Some(named.ok_or_else(|| invalid(type_header, "ANYCAST or MULTICAST", value))?);
+    }
+    Ok(destination)
+}
+
+impl State {
+    #[inline]
+    pub(super) fn on_frame(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<(), Refusal> {
+        let command = head.command();
+        if self.phase == Phase::Connecting {
+            return self.connect(head);
+        }
+        if !body.is_empty() && command != "SEND" {
+            return Err(self.misplaced_body(head));
+        }
+        let receipt = head.get("receipt").map(|receipt| checked_id("receipt", receipt)).transpose()?;
+        let op = match command {
+            "SEND" => self.send(head, body, epoch_ms)?,
+            "ACK" => self.settle(head, Outcome::Consumed)?,
+            "NACK" if self.version > Version::V1_0 => {
+                let should_requeue = head.get("requeue").map_or(Ok(true), |value| flag("requeue", value))?;
+                self.settle(head, if should_requeue { Outcome::Failed } else { Outcome::Rejected })?
+            }
+            "SUBSCRIBE" => self.subscribe(head)?,
+            "UNSUBSCRIBE" => self.unsubscribe(head)?,
+            "BEGIN" => self.begin(head)?,
+            "COMMIT" => Op::Commit(self.end_transaction(head)?),
+            "ABORT" => Op::Abort(self.end_transaction(head)?),
+            "DISCONNECT" => {
+                self.stop_consuming(false);
+                Op::Barrier
+            }
+            "CONNECT" | "STOMP" => {
+                return Err(Code::NotAllowed.because("a second CONNECT: this connection is already connected"));
+            }
+            _ => return Err(self.unknown_command(command)),
+        };
+        if receipt.is_some() || !matches!(op, Op::Barrier) {
+            self.push(op, receipt);
+        }
+        Ok(())
+    }
+
+    fn unknown_command(&self, command: &str) -> Refusal {
+        let command: String = command.chars().take(60).collect();
+        Code::MalformedFrame.because(format!("unknown command {command:?} in STOMP {}", self.version.as_str()))
+    }
+
+    fn misplaced_body(&self, head: &Head) -> Refusal {
+        Code::MalformedFrame
+            .because(format!("only SEND may have a body, and only after CONNECT; this is {:.60}", head.command()))
+    }
+
+    fn connect(&mut self, head: &Head) -> Result<(), Refusal> {
+        if !matches!(head.command(), "CONNECT" | "STOMP") {
+            let command: String = head.command().chars().take(60).collect();
+            return Err(Code::NotAllowed.because(format!("the first frame must be CONNECT, not {command:?}")));
+        }
+        let offered = head.get("accept-version").unwrap_or("1.0");
+        self.version =
+            offered.split(',').filter_map(|version| Version::parse(version.trim())).max().ok_or_else(|| {
+                self.output.should_list_versions = true;
+                invalid("accept-version", "a list with the version 1.0, 1.1 or 1.2", offered)
+            })?;
+        if let Some(header) = head.get("heart-beat").filter(|_| self.version > Version::V1_0) {
+            self.heart_beat.negotiate(header)?;
+        }
+        self.client_id =
+            head.get("client-id").map(|id| checked_id("client-id", id.trim()).map(str::to_owned)).transpose()?;
+        self.phase = Phase::Open;
+
+        let mut frame = FrameWriter::new(&mut self.output.frames, self.version, "CONNECTED");
+        frame.plain("version", self.version.as_str()).number("session", self.session.id());
+        frame.plain("server", concat!("Spillway/", env!("CARGO_PKG_VERSION")));
+        if self.version > Version::V1_0 {
+            frame.plain("heart-beat", &format!("{},{}", self.heart_beat.outgoing, self.heart_beat.incoming));
+        }
+        if let Some(request) = head.get("request-id") {
+            frame.header("response-id", request);
+        }
+        frame.body(&[]);
+        Ok(())
+    }
+
+    fn check_size(&self, len: u64) -> Result<(), Refusal> {
+        if len > self.max_message_size {
+            return Err(
+                Code::TooLarge.because(format!("the body is larger than max-message-size = {}", self.max_message_size))
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_upload(&mut self, head: &Head) -> Result<(), Refusal> {
+        if self.phase != Phase::Open || head.command() != "SEND" {
+            return Err(self.misplaced_body(head));
+        }
+        required(head, "destination")?;
+        self.check_size(head.content_length.unwrap_or(0))?;
+        self.upload = Some(Upload::new(head)?);
+        Ok(())
+    }
+
+    pub(super) fn add_chunk(&mut self, chunk: &[u8]) -> Result<(), Refusal> {
+        let upload = self.upload.as_mut().expect("chunks follow the start of a body");
+        upload.add(chunk);
+        let (len, is_durable) = (upload.len, upload.is_durable);
+        self.check_size(len)?;
+        if !chunk.is_empty() {
+            self.push(Op::Chunk { bytes: Bytes::copy_from_slice(chunk), is_durable }, None);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn send(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<Op, Refusal> {
+        self.check_size(body.len() as u64)?;
+        let upload = self.upload.take();
+        let (message, envelope) = convert::to_message(head, body, upload.as_ref(), epoch_ms, &mut self.scratch)?;
+        let to = match &self.last_destination {
+            _ if envelope.has_destination_type => Arc::new(destination(head, "destination-type")?),
+            Some((text, to)) if Some(text.as_str()) == envelope.destination => to.clone(),
+            _ => {
+                let to = Arc::new(destination(head, "destination-type")?);
+                self.last_destination = envelope.destination.map(|text| (text.to_owned(), to.clone()));
+                to
+            }
+        };
+        let transaction = envelope.transaction.map(|id| self.transaction(id)).transpose()?;
+        Ok(Op::Send { to, message, ends_upload: upload.is_some(), transaction })
+    }
+
+    #[inline]
+    fn settle(&mut self, head: &Head, outcome: Outcome) -> Result<Op, Refusal> {
+        let (name, other) = if self.version == Version::V1_2 { ("id", "message-id") } else { ("message-id", "id") };
+        let id = head.get(name).or_else(|| head.get(other)).map_or_else(|| required(head, name), Ok)?;
+        let (queue, offset) =
+            convert::parse_message_id(id).ok_or_else(|| invalid(name, "the id of a delivered message", id))?;
+        let subscription = head.get("subscription").and_then(|id| self.subscription_numbers.get(id)).copied();
+        let transaction = head.get("transaction").map(|id| self.transaction(id)).transpose()?;
+        Ok(Op::Settle { queue, offset, subscription, outcome, transaction })
+    }
+
+    /// In 1.0 a subscription may go by its destination alone.
+    fn subscription_id(&self, head: &Head) -> Result<String, Refusal> {
+        match (head.get("id"), head.get("destination")) {
+            (None, Some(destination)) if self.version == Version::V1_0 => {
+                Ok(format!("subscription/{}", checked_id("destination", destination)?))
+            }
+            _ => Ok(checked_id("id", required(head, "id")?)?.to_owned()),
+        }
+    }
+
+    fn durable_queue(&self, head: &Head) -> Result<Option<String>, Refusal> {
+        let Some(name) = DURABLE_NAME_HEADERS.iter().find_map(|header| head.get(header)) else { return Ok(None) };
+        let client = self
+            .client_id
+            .as_ref()
+            .ok_or_else(|| Code::Invalid.because("a durable subscription needs a client-id on CONNECT"))?;
+        Ok(Some(format!("{client}.{name}")))
+    }
+
+    fn subscribe(&mut self, head: &Head) -> Result<Op, Refusal> {
+        let (from, id) = (destination(head, "subscription-type")?, self.subscription_id(head)?);
+        if self.subscription_numbers.contains_key(&id) {
+            return Err(Code::Conflict.because(format!("the subscription id {id:?} is already in use")));
+        }
+        if self.subscriptions.len() >= MAX_SUBSCRIPTIONS {
+            return Err(
+                Code::LimitExceeded.because(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions"))
+            );
+        }
+        let (is_auto_ack, is_cumulative) = match head.get("ack").unwrap_or("auto") {
+            "auto" => (true, true),
+            "client" => (false, true),
+            "client-individual" => (false, false),
+            other => return Err(invalid("ack", "auto, client or client-individual", other)),
+        };
+        self.last_number += 1;
+        let subscribe = Subscribe {
+            id: self.last_number,
+            from,
+            durable_queue: self.durable_queue(head)?,
+            prefetch: limit(head, &["prefetch-count", "activemq.prefetchSize"], DEFAULT_PREFETCH)?,
+            window: limit(head, &["consumer-window-size"], DEFAULT_WINDOW)?,
+            is_cumulative,
+        };
+        self.subscription_numbers.insert(id.clone(), subscribe.id);
+        self.subscriptions.insert(
+            subscribe.id,
+            Subscription { id, destination: required(head, "destination")?.to_owned(), is_auto_ack },
+        );
+        Ok(Op::Subscribe(Box::new(subscribe)))
+    }
+
+    fn unsubscribe(&mut self, head: &Head) -> Result<Op, Refusal> {
+        let delete = self.durable_queue(head)?.map(|queue| Op::DeleteSubscription { queue });
+        let id = match self.subscription_id(head) {
+            Err(_) if delete.is_some() => String::new(),
+            id => id?,
+        };
+        let by_destination = || {
+            let destination =
+                head.get("destination").filter(|_| self.version == Version::V1_0 && head.get("id").is_none())?;
+            self.subscriptions
+                .iter()
+                .find(|(_, subscription)| subscription.destination == destination)
+                .map(|(number, _)| number)
+        };
+        match self.subscription_numbers.get(&id).or_else(by_destination).copied() {
+            Some(number) => {
+                self.acknowledge_streaming(|streaming| streaming == number);
+                self.subscriptions
+                    .remove(&number)
+                    .map(|subscription| self.subscription_numbers.remove(&subscription.id));
+                let Some(delete) = delete else { return Ok(Op::Unsubscribe(number)) };
+                self.push(Op::Unsubscribe(number), None);
+                Ok(delete)
+            }
+            None => {
+                delete.ok_or_else(|| Code::NotFound.because(format!("there is no subscription with the id {id:?}")))
+            }
+        }
+    }
+
+    pub(super) fn end_subscriptions(&mut self, is_lost: bool) {
+        self.acknowledge_streaming(|_| !is_lost);
+        self.subscription_numbers.clear();
+        self.subscriptions.clear();
+        self.session.push(Op::UnsubscribeAll { is_lost }, true);
+    }
+
+    fn begin(&mut self, head: &Head) -> Result<Op, Refusal> {
+        let id = checked_id("transaction", required(head, "transaction")?)?;
+        if self.transactions.contains_key(id) {
+            return Err(Code::Conflict.because(format!("the transaction {id:?} has already begun")));
+        }
+        if self.transactions.len() >= MAX_TRANSACTIONS {
+            return Err(Code::LimitExceeded
+                .because(format!("a connection may have at most {MAX_TRANSACTIONS} open transactions")));
+        }
+        self.last_number += 1;
+        self.transactions.insert(id.to_owned(), self.last_number);
+        Ok(Op::Barrier)
+    }
+
+    fn transaction(&self, id: &str) -> Result<TransactionId, Refusal> {
+        self.transactions
+            .get(id)
+            .copied()
+            .ok_or_else(|| Code::NotFound.because(format!("there is no open transaction {id:?}")))
+    }
+
+    fn end_transaction(&mut self, head: &Head) -> Result<TransactionId, Refusal> {
+        let id = required(head, "transaction")?;
+        let number = self.transaction(id)?;
+        self.transactions.remove(id);
+        Ok(number)
+    }
+}

@@ -1,0 +1,250 @@
+//! STOMP 1.0, 1.1 and 1.2.
+//!
+//! Every frame becomes operations of the engine's session, and so does every error. The engine answers in order,
+//! so earlier receipts go out before an `ERROR`, and nothing after it is done.
+
+mod convert;
+mod frames;
+mod heart_beat;
+mod output;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use foldhash::HashMap;
+use spillway_broker::{Broker, Code, Destination, Event, Op, Refusal, Session, SubscriptionId, TransactionId};
+use spillway_message::CHUNK_SIZE;
+use spillway_wire::stomp::{Decoder, Item, Version};
+
+use crate::driver::Protocol;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a blocked connection may be unable to read before the engine is asked whether it waits for itself.
+const DEADLOCK_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Connecting,
+    Open,
+    /// No more frames are read. It is finished when the engine has answered all earlier ones.
+    Closing,
+    Refused,
+}
+
+struct Subscription {
+    id: String,
+    /// As the client wrote it.
+    destination: String,
+    is_auto_ack: bool,
+}
+
+pub struct Stomp {
+    decoder: Decoder,
+    state: State,
+}
+
+/// Apart from the decoder, so that it can act on a frame that borrows from that.
+struct State {
+    session: Session,
+    peer: String,
+    max_message_size: u64,
+    phase: Phase,
+    version: Version,
+    client_id: Option<String>,
+    opened_at: Instant,
+    heart_beat: heart_beat::HeartBeat,
+    is_blocked: bool,
+    /// Since when it has been unable to read.
+    stalled_since: Option<Instant>,
+
+    /// Subscriptions and transactions are numbered from one counter.
+    last_number: u64,
+    subscriptions: HashMap<SubscriptionId, Subscription>,
+    subscription_numbers: HashMap<String, SubscriptionId>,
+    transactions: HashMap<String, TransactionId>,
+    last_destination: Option<(String, Arc<Destination>)>,
+    upload: Option<convert::Upload>,
+    scratch: Vec<u8>,
+    /// The receipt that each unanswered operation has asked for, by rising number.
+    receipts: VecDeque<(u64, Box<str>)>,
+    output: output::Output,
+}
+
+impl Stomp {
+    pub fn new(broker: &Broker, peer: String, now: Instant) -> Stomp {
+        let state = State {
+            session: broker.session(peer.clone()),
+            peer,
+            max_message_size: broker.max_message_size(),
+            phase: Phase::Connecting,
+            version: Version::V1_2,
+            client_id: None,
+            opened_at: now,
+            heart_beat: heart_beat::HeartBeat::new(now),
+            is_blocked: false,
+            stalled_since: None,
+            last_number: 0,
+            subscriptions: HashMap::default(),
+            subscription_numbers: HashMap::default(),
+            transactions: HashMap::default(),
+            last_destination: None,
+            upload: None,
+            scratch: Vec::new(),
+            receipts: VecDeque::new(),
+            output: output::Output::default(),
+        };
+        Stomp { decoder: Decoder::new(CHUNK_SIZE), state }
+    }
+}
+
+impl State {
+    /// Queues the last operation of a frame, with the frame's receipt.
+    #[inline]
+    fn push(&mut self, op: Op, receipt: Option<&str>) {
+        let number = self.session.push(op, receipt.is_some());
+        if let Some(receipt) = receipt {
+            self.receipts.push_back((number, receipt.into()));
+        }
+    }
+
+    fn fail(&mut self, refusal: Refusal, receipt: Option<&str>) {
+        self.stop_consuming(false);
+        self.push(Op::Refuse(refusal), receipt);
+    }
+
+    fn stop_consuming(&mut self, is_lost: bool) {
+        self.phase = self.phase.max(Phase::Closing);
+        self.end_subscriptions(is_lost);
+    }
+}
+
+impl Protocol for Stomp {
+    fn session(&mut self) -> &mut Session {
+        &mut self.state.session
+    }
+
+    fn input_room(&mut self, now: Instant) -> usize {
+        let state = &mut self.state;
+        if state.phase >= Phase::Closing {
+            return 0;
+        }
+        let room = if state.output.is_backed_up() { 0 } else { state.session.room() as usize };
+        if room == 0 {
+            state.stalled_since.get_or_insert(now);
+        } else if state.stalled_since.take().is_some() {
+            // The silence was ours.
+            state.heart_beat.heard(now);
+        }
+        room
+    }
+
+    fn on_input(&mut self, input: &[u8], now: Instant) -> usize {
+        let Stomp { decoder, state } = self;
+        state.heart_beat.heard(now);
+        let epoch_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let mut used = 0;
+        while state.phase < Phase::Closing {
+            decoder.version = state.version;
+            let result = match decoder.decode(&input[used..]) {
+                Ok(None) => return used,
+                Ok(Some((item, len))) => {
+                    used += len;
+                    match item {
+                        Item::HeartBeat => Ok(()),
+                        Item::Frame(head, body) => state.on_frame(&head, body, epoch_ms),
+                        Item::Start(head) => state.start_upload(&head),
+                        Item::Chunk(chunk) => state.add_chunk(chunk),
+                        Item::End(chunk) => {
+                            state.add_chunk(chunk).and_then(|()| state.on_frame(&decoder.head(), &[], epoch_ms))
+                        }
+                    }
+                }
+                Err(error) => Err(frames::refusal_of(&error)),
+            };
+            if let Err(refusal) = result {
+                state.fail(
+                    refusal,
+                    decoder.head().get("receipt").filter(|receipt| receipt.len() <= frames::MAX_ID_BYTES),
+                );
+            }
+        }
+        input.len()
+    }
+
+    fn on_end_of_input(&mut self) {
+        self.state.stop_consuming(true);
+    }
+
+    fn on_end_of_output(&mut self) {
+        self.state.output.is_lost = true;
+    }
+
+    #[inline]
+    fn on_event(&mut self, event: Event) {
+        let state = &mut self.state;
+        match event {
+            Event::Confirmed { ops, .. } => state.confirm(ops),
+            Event::Refused { op, refusal } => state.write_error(op, &refusal),
+            Event::Delivery(delivery) => state.output.deliveries.push_back(delivery),
+            Event::Chunk { stage, bytes } => state.output.add_chunk(stage, bytes),
+            Event::Blocked(is_blocked) => state.is_blocked = is_blocked,
+        }
+    }
+
+    fn on_stop(&mut self) {
+        self.state.stop_consuming(false);
+        self.state.push(Op::Interrupt(Refusal::stopping()), None);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        let state = &self.state;
+        let silence = match (state.phase, state.stalled_since) {
+            (Phase::Connecting, _) => Some(state.opened_at + HANDSHAKE_TIMEOUT),
+            (Phase::Open, Some(since)) => Some(since + DEADLOCK_AFTER),
+            (Phase::Open, None) => state.heart_beat.dead_at(),
+            _ => None,
+        };
+        silence.into_iter().chain(state.heart_beat.next_beat()).min()
+    }
+
+    fn on_deadline(&mut self, now: Instant) {
+        let state = &mut self.state;
+        if state.heart_beat.take_beat(now) {
+            state.output.beat();
+        }
+        match (state.phase, state.stalled_since) {
+            (Phase::Connecting, _) if state.opened_at + HANDSHAKE_TIMEOUT <= now => {
+                state.fail(Code::TimedOut.because(format!("no CONNECT frame within {HANDSHAKE_TIMEOUT:?}")), None);
+            }
+            (Phase::Open, Some(since)) if since + DEADLOCK_AFTER <= now => {
+                state.stalled_since = Some(now);
+                if state.is_blocked {
+                    state.push(Op::CheckDeadlock, None);
+                }
+            }
+            (Phase::Open, None) if state.heart_beat.dead_at().is_some_and(|dead_at| dead_at <= now) => {
+                state.stop_consuming(true);
+                state.push(Op::Refuse(Code::TimedOut.because("the client's heart-beats have stopped")), None);
+            }
+            _ => {}
+        }
+    }
+
+    fn has_output(&self) -> bool {
+        self.state.output.is_ready()
+    }
+
+    fn write_output(&mut self, out: &mut Vec<u8>, now: Instant) {
+        self.state.write_output(out);
+        if !out.is_empty() {
+            self.state.heart_beat.spoke(now);
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        let state = &self.state;
+        state.phase == Phase::Refused
+            || (state.phase == Phase::Closing && state.session.is_settled() && !state.output.is_streaming())
+    }
+}

@@ -1,0 +1,200 @@
+//! Writes frames to the client. Receipts overtake deliveries, but nothing interrupts a frame.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::Bytes;
+use spillway_broker::{Code, Delivery, Op, Outcome, Refusal, SubscriptionId};
+use spillway_message::{CHUNK_SIZE, LargeBody, StageId};
+use spillway_wire::stomp::FrameWriter;
+
+use super::{Phase, State, convert};
+use crate::driver::IO_SIZE;
+
+/// A client that leaves this much of receipts unread is not read from either.
+const MAX_UNREAD_FRAMES: usize = 16 << 20;
+const CHUNKS_AHEAD: u64 = 4;
+
+/// A `MESSAGE` frame whose body is on its way from the engine.
+struct Streaming {
+    delivery: Delivery,
+    body: LargeBody,
+    requested: u64,
+    written: u64,
+    chunks: VecDeque<Bytes>,
+    is_acknowledged: bool,
+}
+
+#[derive(Default)]
+pub struct Output {
+    /// Encoded frames other than `MESSAGE`.
+    pub frames: Vec<u8>,
+    pub deliveries: VecDeque<Delivery>,
+    pub should_list_versions: bool,
+    /// The client has gone, so nothing more counts as delivered.
+    pub is_lost: bool,
+    streaming: Option<Box<Streaming>>,
+    message_id: String,
+}
+
+impl Output {
+    pub fn is_ready(&self) -> bool {
+        match &self.streaming {
+            Some(streaming) => !streaming.chunks.is_empty(),
+            None => !(self.frames.is_empty() && self.deliveries.is_empty()),
+        }
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        self.streaming.is_some()
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.frames.len() > MAX_UNREAD_FRAMES
+    }
+
+    pub fn beat(&mut self) {
+        if self.frames.is_empty() {
+            self.frames.push(b'\n');
+        }
+    }
+
+    pub fn add_chunk(&mut self, stage: StageId, bytes: Bytes) {
+        if let Some(streaming) = self.streaming.as_mut().filter(|streaming| streaming.body.stage == stage) {
+            streaming.chunks.push_back(bytes);
+        }
+    }
+}
+
+fn acknowledgement(delivery: &Delivery) -> Op {
+    let Delivery { queue, offset, subscription, .. } = *delivery;
+    Op::Settle { queue, offset, subscription: Some(subscription), outcome: Outcome::Consumed, transaction: None }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn confirm(&mut self, ops: Range<u64>) {
+        let index = |number: u64| self.receipts.partition_point(|(op, _)| *op < number);
+        for (_, receipt) in self.receipts.drain(index(ops.start)..index(ops.end)) {
+            FrameWriter::new(&mut self.output.frames, self.version, "RECEIPT").header("receipt-id", &receipt).body(&[]);
+        }
+    }
+
+    pub(super) fn write_error(&mut self, op: Option<u64>, refusal: &Refusal) {
+        if std::mem::replace(&mut self.phase, Phase::Refused) == Phase::Refused {
+            return;
+        }
+        if !matches!(refusal.code, Code::Stopping | Code::AddressFull) {
+            tracing::info!("closing the STOMP connection from {}: {:?}", self.peer, refusal.message);
+        }
+        self.output.deliveries.clear();
+        let mut frame = FrameWriter::new(&mut self.output.frames, self.version, "ERROR");
+        frame.header("message", &refusal.message).plain("error-code", refusal.code.as_str());
+        frame.plain("retriable", if refusal.code.retriable() { "true" } else { "false" });
+        if let Some((_, receipt)) = self.receipts.iter().find(|(number, _)| Some(*number) == op) {
+            frame.header("receipt-id", receipt);
+        }
+        if self.output.should_list_versions {
+            frame.plain("version", "1.0,1.1,1.2");
+        }
+        frame.plain("content-type", "text/plain").number("content-length", refusal.message.len() as u64);
+        frame.body(refusal.message.as_bytes());
+    }
+
+    /// With `ack:auto`, a message that is half written when its subscription ends will still reach the client.
+    pub(super) fn acknowledge_streaming(&mut self, is_ending: impl Fn(SubscriptionId) -> bool) {
+        let Some(streaming) = self.output.streaming.as_mut().filter(|_| !self.output.is_lost) else { return };
+        let number = streaming.delivery.subscription;
+        let is_auto_ack = self.subscriptions.get(&number).is_some_and(|subscription| subscription.is_auto_ack);
+        if is_auto_ack && is_ending(number) && !std::mem::replace(&mut streaming.is_acknowledged, true) {
+            self.session.push(acknowledgement(&streaming.delivery), false);
+        }
+    }
+
+    pub(super) fn write_output(&mut self, out: &mut Vec<u8>) {
+        if self.output.is_streaming() && !self.write_chunks(out) {
+            return;
+        }
+        out.append(&mut self.output.frames);
+        self.output.frames.shrink_to(IO_SIZE / 8);
+        // Automatic acknowledgements are cumulative, so one covers a run of deliveries to a subscription.
+        let mut last_automatic: Option<(SubscriptionId, Op)> = None;
+        while out.len() < IO_SIZE
+            && !self.output.is_streaming()
+            && let Some(delivery) = self.output.deliveries.pop_front()
+        {
+            let Some(subscription) = self.subscriptions.get(&delivery.subscription).filter(|_| !self.output.is_lost)
+            else {
+                self.finish_delivery(&delivery);
+                continue;
+            };
+            let id = &mut self.output.message_id;
+            convert::write_message_id(&delivery, id);
+            let mut frame = FrameWriter::new(out, self.version, "MESSAGE");
+            frame
+                .header("subscription", &subscription.id)
+                .plain("message-id", id)
+                .header("destination", &subscription.destination);
+            if !subscription.is_auto_ack {
+                frame.plain("ack", id);
+            }
+            frame.number("offset", delivery.offset).number("JMSXDeliveryCount", delivery.count);
+            frame.plain("redelivered", if delivery.count > 1 { "true" } else { "false" });
+            let body = convert::write_headers(&delivery.message, &mut frame);
+
+            if let Some(large) = delivery.message.large {
+                frame.start_body();
+                out.extend_from_slice(body);
+                let streaming = Streaming {
+                    delivery,
+                    body: large,
+                    requested: 0,
+                    written: 0,
+                    chunks: VecDeque::new(),
+                    is_acknowledged: false,
+                };
+                self.output.streaming = Some(Box::new(streaming));
+                self.write_chunks(out);
+                continue;
+            }
+            frame.body(body);
+            if subscription.is_auto_ack {
+                let earlier = last_automatic.replace((delivery.subscription, acknowledgement(&delivery)));
+                earlier
+                    .filter(|(number, _)| *number != delivery.subscription)
+                    .map(|(_, op)| self.session.push(op, false));
+            }
+            self.session.taken(&delivery);
+        }
+        last_automatic.map(|(_, op)| self.session.push(op, false));
+    }
+
+    /// Returns whether the frame is complete.
+    fn write_chunks(&mut self, out: &mut Vec<u8>) -> bool {
+        let streaming = self.output.streaming.as_mut().expect("a body is being streamed");
+        if let Some(chunk) = streaming.chunks.pop_front() {
+            out.extend_from_slice(&chunk);
+            streaming.written += 1;
+        }
+        let count = streaming.body.len.div_ceil(CHUNK_SIZE as u64);
+        while streaming.requested < count.min(streaming.written + CHUNKS_AHEAD) {
+            self.session.push(Op::ReadChunk { stage: streaming.body.stage, index: streaming.requested }, false);
+            streaming.requested += 1;
+        }
+        if streaming.written < count && !self.output.is_lost {
+            return false;
+        }
+        out.push(0);
+        self.acknowledge_streaming(|_| true);
+        let streaming = self.output.streaming.take().expect("a body is being streamed");
+        self.finish_delivery(&streaming.delivery);
+        true
+    }
+
+    fn finish_delivery(&mut self, delivery: &Delivery) {
+        self.session.taken(delivery);
+        if let Some(body) = delivery.message.large {
+            self.session.push(Op::ReleaseBody(body.stage), false);
+        }
+    }
+}
