@@ -50,8 +50,8 @@ fn a_missing_or_bad_header_is_refused_by_name() {
         "1.2",
         &[
             (b"SEND\n\nbody\0", "destination"),
-            (b"SEND\ndestination:\n\nbody\0", "destination"),
-            (b"SEND\ndestination:/queue/\n\nbody\0", "destination"),
+            (b"SEND\ndestination:\n\nbody\0", "name"),
+            (b"SEND\ndestination:/queue/\n\nbody\0", "name"),
             (b"SEND\ndestination:q\npriority:urgent\n\n\0", "priority"),
             (b"SUBSCRIBE\nid:s\n\n\0", "destination"),
             (b"SUBSCRIBE\ndestination:x\n\n\0", "id"),
@@ -86,7 +86,8 @@ fn a_frame_that_does_not_fit_the_connections_state_is_refused_by_name() {
 }
 
 #[test]
-fn version_1_1_is_held_to_its_own_rules() {
+fn older_versions_are_held_to_their_own_rules() {
+    assert_refused("", "1.0", &[(b"NACK\nmessage-id:1\n\n\0", "NACK"), (b"ACK\n\n\0", "message-id")]);
     assert_refused(
         "",
         "1.1",

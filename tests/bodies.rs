@@ -27,15 +27,23 @@ fn binary_bodies_of_any_size_arrive_unchanged() {
 }
 
 #[test]
-fn a_body_without_content_length_ends_at_the_nul_and_is_delivered_without_one() {
+fn a_body_without_content_length_ends_at_the_nul() {
     let broker = Broker::start("");
     broker.connect().request_all(SIZES.map(|size| Frame::send_text("q", without_nul(size))));
     let messages = broker.drain("q");
     assert_eq!(messages.len(), SIZES.len());
     for (message, size) in messages.iter().zip(SIZES) {
-        assert_eq!(message.get("content-length"), None);
         assert!(message.body == without_nul(size), "{size} bytes became {message:?}");
     }
+}
+
+#[test]
+fn text_sent_without_content_length_is_delivered_without_one() {
+    let broker = Broker::start("");
+    // Clients with JMS roots take its absence to mean a text message.
+    broker.connect().request(Frame::send_text("q", "grüße"));
+    let message = &broker.drain("q")[0];
+    assert_eq!((message.text(), message.get("content-length")), ("grüße", None));
 }
 
 #[test]

@@ -172,7 +172,7 @@ fn survives_kills(journal_type: &str, backend: &str) {
         broker.wait_for_address("paged.backlog", "paging", true);
         wait_until("a compaction", || broker.get("/broker").number("journal/compaction_count") > 0);
     });
-    for round in 1..variable("CRASH_ROUNDS", 15) {
+    for round in 1..variable("CRASH_ROUNDS", 40) {
         println!("seed {seed}, round {round}");
         if random.u8(..4) == 0 {
             broker.launch();

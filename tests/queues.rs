@@ -39,19 +39,20 @@ fn concurrent_producers_each_keep_their_own_order() {
 fn competing_consumers_get_fair_shares_and_no_message_twice() {
     let broker = Broker::start("");
     let mut consumers = [(); 3].map(|()| broker.connect());
-    consumers.iter_mut().for_each(|consumer| consumer.subscribe("q", "client"));
+    for consumer in &mut consumers {
+        consumer.subscribe("q", "client");
+        consumer.subscribe("/topic/end", "auto");
+    }
     let mut producer = broker.connect();
     // Fairness must hold for a trickle as for a flood.
     sends("q", 0..60, 100).for_each(|frame| producer.request(frame));
     producer.request_all(sends("q", 60..1500, 100));
     broker.wait_for_queue("q", "delivering_count", 1500);
-    // Paused, so that what one consumer gives back does not go to the next.
-    broker.api("POST", "/queues/q/pause", Value::Null).ok();
+    producer.send("/topic/end", "the end");
 
     let mut all = Vec::new();
-    for mut consumer in consumers {
-        consumer.submit(Frame::new("DISCONNECT"));
-        let frames = std::iter::repeat_with(|| consumer.read()).take_while(|frame| frame.command == "MESSAGE");
+    for consumer in &mut consumers {
+        let frames = std::iter::repeat_with(|| consumer.message()).take_while(|frame| frame.body != b"the end");
         let share = numbers(&Vec::from_iter(frames));
         assert!(share.is_sorted() && (250..=750).contains(&share.len()), "{share:?}");
         assert!(share[0] < 60, "left out of the trickle: {share:?}");
