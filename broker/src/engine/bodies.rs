@@ -92,7 +92,7 @@ impl Engine {
     pub(super) fn run_chunk_reads(&mut self) {
         let mut waiting = Vec::new();
         for read @ (session, stage, index) in std::mem::take(&mut self.sessions.chunk_reads) {
-            if !self.sessions.by_id.get(&session).is_some_and(|session| session.bodies.contains_key(&stage)) {
+            if !self.sessions.by_id.get(&session).is_some_and(|session| !session.is_refused && session.bodies.contains_key(&stage)) {
                 continue;
             }
             let offset = self.state.stages.get(&stage).and_then(|stage| stage.entries.nth(index));

@@ -65,7 +65,7 @@ pub struct Session {
     parked: VecDeque<Request>,
     /// What the first parked request is waiting for.
     wait: Option<Wait>,
-    is_refused: bool,
+    pub is_refused: bool,
 }
 
 pub struct Sessions {

@@ -140,7 +140,9 @@ pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [
     if header.expires != 0 {
         frame.number("expires", header.expires);
     }
-    if sections.body_kind == BodyKind::Bytes || message.large.is_some() || sections.body.contains(&0) {
+    // Text that came over STOMP ended at a NUL, so it holds none.
+    let may_hold_nul = !header.untyped && (message.large.is_some() || sections.body.contains(&0));
+    if sections.body_kind == BodyKind::Bytes || may_hold_nul {
         frame.number("content-length", sections.body.len() as u64 + message.large.map_or(0, |body| body.len));
     }
     let properties = sections.properties();

@@ -1,0 +1,172 @@
+//! A connection that speaks to the engine directly, and tells the model all that it learns.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::task::Poll;
+
+use fastrand::Rng;
+use spillway_broker::{Broker, Code, Delivery, Destination, Event, Op, Outcome, RoutingType, Session, Subscribe};
+use spillway_message::{BodyKind, Header, Message, Sections, SectionsWriter, annotation};
+
+use crate::machine::context;
+use crate::model::{ADDRESSES, Copy, Effect, Model, Sent, body};
+
+const CHUNK: usize = 20_000;
+
+pub struct Received {
+    pub copy: Copy,
+    pub address: String,
+    pub body: Vec<u8>,
+    pub delivery: Delivery,
+}
+
+pub struct Client {
+    pub session: Session,
+    /// Tells this connection's sends from every other's.
+    producer: u64,
+    /// The address and queue of each subscription.
+    subscriptions: Vec<(String, String)>,
+    /// Deliveries whose bodies are still being read, in order, and then those that are whole.
+    arriving: VecDeque<Received>,
+    pub received: Vec<Received>,
+    effects: BTreeMap<u64, u64>,
+    transaction: Option<(u64, Effect)>,
+    last_transaction: u64,
+    pub is_refused: bool,
+}
+
+impl Client {
+    pub fn new(broker: &Broker, random: &mut Rng) -> Client {
+        Client {
+            session: broker.session("simulation".into()),
+            producer: random.u64(..),
+            subscriptions: Vec::new(),
+            arriving: VecDeque::new(),
+            received: Vec::new(),
+            effects: BTreeMap::new(),
+            transaction: None,
+            last_transaction: 0,
+            is_refused: false,
+        }
+    }
+
+    pub fn subscribe(&mut self, address: &str, queue: &str, prefetch: u64) {
+        let from = Destination { address: address.into(), routing: None, queue: Some(queue.into()) };
+        let id = self.subscriptions.len() as u64;
+        let subscribe = Subscribe { id, from, durable_queue: None, prefetch, window: u64::MAX, is_cumulative: false };
+        self.session.push(Op::Subscribe(Box::new(subscribe)), true);
+        self.subscriptions.push((address.into(), queue.into()));
+    }
+
+    pub fn send(&mut self, model: &mut Model, random: &mut Rng, now: u64) {
+        let (address, is_topic, queues) = ADDRESSES[random.usize(..ADDRESSES.len())];
+        let len = match random.u8(..20) {
+            0 => random.usize(CHUNK..5 * CHUNK),
+            1..=5 => random.usize(2000..CHUNK),
+            _ => random.usize(16..500),
+        };
+        let (number, is_durable) = (model.sent.len() as u64, random.u8(..8) > 0);
+        let priority = if random.u8(..10) == 0 { random.u8(..10) } else { 4 };
+        model.sent.push(Sent { producer: self.producer, is_durable, priority, len, order: 0 });
+
+        let (mut sections, body) = (Vec::new(), body(number, len));
+        SectionsWriter(&mut sections).start_body(BodyKind::Bytes, len);
+        if len > CHUNK {
+            body.chunks(CHUNK).for_each(|chunk| _ = self.session.push(Op::Chunk { bytes: chunk.to_vec().into(), is_durable }, false));
+        } else {
+            sections.extend_from_slice(&body);
+        }
+        let routing = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
+        let op = Op::Send {
+            to: Arc::new(Destination { address: address.into(), routing, queue: None }),
+            message: Message::new(Header { durable: is_durable, priority, ..Header::durable_at(now) }, sections),
+            ends_upload: len > CHUNK,
+            transaction: self.transaction.as_ref().map(|(id, _)| *id),
+        };
+        self.push(op, Effect { adds: queues.iter().map(|queue| (queue.to_string(), number)).collect(), removes: Vec::new() }, model, true);
+    }
+
+    pub fn settle(&mut self, index: usize, outcome: Outcome, model: &mut Model, is_awaited: bool) {
+        let Received { copy, delivery, .. } = self.received.remove(index);
+        let transaction = self.transaction.as_ref().map(|(id, _)| *id);
+        let op = Op::Settle { queue: delivery.queue, offset: delivery.offset, subscription: None, outcome, transaction };
+        let removes = if outcome == Outcome::Consumed { vec![copy] } else { Vec::new() };
+        self.push(op, Effect { adds: Vec::new(), removes }, model, is_awaited);
+    }
+
+    fn push(&mut self, op: Op, effect: Effect, model: &mut Model, is_awaited: bool) {
+        let number = self.session.push(op, is_awaited);
+        match &mut self.transaction {
+            Some((_, whole)) => {
+                whole.adds.extend(effect.adds);
+                whole.removes.extend(effect.removes);
+            }
+            None => _ = self.effects.insert(number, model.begin(effect)),
+        }
+    }
+
+    /// Begins a transaction, or ends the open one.
+    pub fn toggle_transaction(&mut self, should_commit: bool, model: &mut Model) {
+        match self.transaction.take() {
+            Some((id, effect)) if should_commit => self.push(Op::Commit(id), effect, model, true),
+            Some((id, _)) => _ = self.session.push(Op::Abort(id), true),
+            None => {
+                self.last_transaction += 1;
+                self.transaction = Some((self.last_transaction, Effect::default()));
+            }
+        }
+    }
+
+    pub fn is_reading(&self) -> bool {
+        !self.arriving.is_empty()
+    }
+
+    /// Sends what is queued, takes what has come, and returns where in `received` the new messages start.
+    pub fn exchange(&mut self, model: &mut Model) -> usize {
+        let known = self.received.len();
+        while !self.is_refused
+            && let Poll::Ready(events) = self.session.poll_events(&mut context())
+        {
+            events.into_iter().for_each(|event| self.on_event(event, model));
+        }
+        let is_whole = |received: &mut Received| received.delivery.message.large.is_none_or(|body| body.len == received.body.len() as u64);
+        while let Some(mut received) = self.arriving.pop_front_if(is_whole) {
+            if let Some(body) = received.delivery.message.large {
+                self.session.push(Op::ReleaseBody(body.stage), false);
+            }
+            received.copy.1 = u64::from_le_bytes(*received.body.first_chunk().unwrap());
+            self.session.taken(&received.delivery);
+            self.received.push(received);
+        }
+        self.session.flush();
+        known
+    }
+
+    fn on_event(&mut self, event: Event, model: &mut Model) {
+        match event {
+            Event::Confirmed { ops, .. } => self.effects.extract_if(ops, |_, _| true).for_each(|(_, effect)| model.confirm(effect)),
+            Event::Refused { op, refusal } => {
+                let is_disk_failure = refusal.message.contains("the simulated disk has failed");
+                assert!(is_disk_failure || matches!(refusal.code, Code::AddressFull | Code::Stopping), "{refusal}");
+                op.and_then(|op| self.effects.remove(&op)).into_iter().for_each(|effect| model.refuse(effect));
+                self.is_refused = true;
+            }
+            Event::Delivery(delivery) => {
+                let (address, queue) = self.subscriptions[delivery.subscription as usize].clone();
+                let sections = Sections::of(&delivery.message);
+                let origin = sections.annotations.get(annotation::ORIGINAL_QUEUE).as_str().map_or(queue, str::to_owned);
+                if let Some(body) = delivery.message.large {
+                    (0..body.len.div_ceil(CHUNK as u64)).for_each(|index| _ = self.session.push(Op::ReadChunk { stage: body.stage, index }, false));
+                }
+                self.arriving.push_back(Received { copy: (origin, 0), address, body: sections.body.to_vec(), delivery });
+            }
+            Event::Chunk { stage, bytes } => {
+                let is_short = |received: &&mut Received| received.delivery.message.large.is_some_and(|body| body.len > received.body.len() as u64);
+                let received = self.arriving.iter_mut().find(is_short).unwrap();
+                assert_eq!(received.delivery.message.large.unwrap().stage, stage);
+                received.body.extend_from_slice(&bytes);
+            }
+            Event::Blocked(_) => {}
+        }
+    }
+}

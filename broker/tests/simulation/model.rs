@@ -1,0 +1,125 @@
+//! What the broker must, may and must not hold, from what clients have been told.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Each address, whether it is a topic, and its queues.
+pub const ADDRESSES: [(&str, bool, &[&str]); 3] = [("a", false, &["a"]), ("b", false, &["b"]), ("t", true, &["t1", "t2"])];
+
+/// A queue and a message's number. A dead letter still belongs to the queue that it came from.
+pub type Copy = (String, u64);
+
+#[derive(Clone, Debug)]
+pub struct Sent {
+    pub producer: u64,
+    pub is_durable: bool,
+    pub priority: u8,
+    pub len: usize,
+    /// Its place in what its producer has made visible. A transaction's sends take theirs at the commit.
+    pub order: u64,
+}
+
+/// An operation, or a whole transaction: it happens entirely or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Effect {
+    pub adds: Vec<Copy>,
+    pub removes: Vec<Copy>,
+}
+
+#[derive(Default)]
+pub struct Model {
+    pub sent: Vec<Sent>,
+    present: BTreeSet<Copy>,
+    /// Asked for, and not yet confirmed or refused.
+    in_doubt: BTreeMap<u64, Effect>,
+    /// A purge may or may not have taken these.
+    purged: BTreeSet<Copy>,
+    pub purges_under_way: BTreeMap<String, usize>,
+    /// The message that each offset of each address was seen to hold.
+    offsets: BTreeMap<(String, u64), u64>,
+    last_effect: u64,
+    last_order: u64,
+}
+
+pub fn body(number: u64, len: usize) -> Vec<u8> {
+    let mut body = vec![(number % 251) as u8; len];
+    body[..8].copy_from_slice(&number.to_le_bytes());
+    body[len - 8..].copy_from_slice(&(!number).to_le_bytes());
+    body
+}
+
+impl Model {
+    pub fn begin(&mut self, effect: Effect) -> u64 {
+        for copy in &effect.adds {
+            self.last_order += 1;
+            self.sent[copy.1 as usize].order = self.last_order;
+            if self.purges_under_way.get(&copy.0).is_some_and(|&count| count > 0) {
+                self.purged.insert(copy.clone());
+            }
+        }
+        self.last_effect += 1;
+        self.in_doubt.insert(self.last_effect, effect);
+        self.last_effect
+    }
+
+    pub fn confirm(&mut self, effect: u64) {
+        if let Some(effect) = self.in_doubt.remove(&effect) {
+            self.present.extend(effect.adds);
+            effect.removes.iter().for_each(|copy| assert!(self.present.remove(copy), "{copy:?} was consumed twice"));
+        }
+    }
+
+    pub fn refuse(&mut self, effect: u64) {
+        self.in_doubt.remove(&effect);
+    }
+
+    pub fn purge(&mut self, queue: &str) {
+        *self.purges_under_way.entry(queue.to_owned()).or_default() += 1;
+        let copies = self.present.iter().chain(self.in_doubt.values().flat_map(|effect| &effect.adds));
+        self.purged.extend(copies.filter(|copy| copy.0 == queue).cloned());
+    }
+
+    /// A delivery is as good as a confirm: a consumer never sees what a crash could take back.
+    pub fn on_delivery(&mut self, copy: &Copy, address: &str, offset: u64, received: &[u8]) {
+        if let Some((&effect, _)) = self.in_doubt.iter().find(|(_, effect)| effect.adds.contains(copy)) {
+            self.confirm(effect);
+        }
+        assert!(self.present.contains(copy), "{copy:?} was delivered, but was never sent or has been consumed");
+        assert!(received == body(copy.1, self.sent[copy.1 as usize].len), "{copy:?} is corrupt");
+        let earlier = self.offsets.insert((address.to_owned(), offset), copy.1);
+        assert!(earlier.is_none_or(|earlier| earlier == copy.1), "offset {offset} of {address} was used twice");
+    }
+
+    /// Compares with everything that the broker holds, and settles what was in doubt.
+    pub fn audit(&mut self, found: &BTreeSet<Copy>, has_restarted: bool) {
+        let sent = std::mem::take(&mut self.sent);
+        let is_kept = |copy: &Copy| !has_restarted || sent[copy.1 as usize].is_durable;
+        // The absence of a message that several tried to consume says nothing about any one of them.
+        let mut wanted = BTreeSet::new();
+        let removes = self.in_doubt.values().flat_map(|effect| &effect.removes);
+        self.purged.extend(removes.filter(|copy| !self.present.contains(copy) || !wanted.insert(*copy)).cloned());
+        for (id, effect) in self.in_doubt.clone() {
+            let tells = |copy: &&Copy| is_kept(copy) && (found.contains(copy) || !self.purged.contains(copy));
+            let added = effect.adds.iter().filter(tells).map(|copy| found.contains(copy));
+            let verdicts: BTreeSet<bool> = added.chain(effect.removes.iter().filter(tells).map(|copy| !found.contains(copy))).collect();
+            assert!(verdicts.len() <= 1, "only a part of {effect:?} happened");
+            if verdicts.contains(&true) {
+                self.present.extend(effect.adds);
+                effect.removes.iter().for_each(|copy| _ = self.present.remove(copy));
+            }
+            self.refuse(id);
+        }
+        self.present.retain(|copy| is_kept(copy) && (found.contains(copy) || !self.purged.contains(copy)));
+        let (lost, extra): (Vec<_>, Vec<_>) = (self.present.difference(found).collect(), found.difference(&self.present).collect());
+        assert!(lost.is_empty() && extra.is_empty(), "lost {lost:?}; should not be there: {extra:?}");
+        (self.sent, self.purged, self.purges_under_way) = (sent, BTreeSet::new(), BTreeMap::new());
+    }
+
+    /// Each producer's messages of one priority leave a queue in the order in which they were sent.
+    pub fn check_order(&self, delivered: &[u64]) {
+        let mut last = BTreeMap::new();
+        for sent in delivered.iter().map(|&number| &self.sent[number as usize]) {
+            let earlier = last.insert((sent.producer, sent.priority), sent.order);
+            assert!(earlier < Some(sent.order), "out of order: {delivered:?}");
+        }
+    }
+}

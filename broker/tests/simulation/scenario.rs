@@ -1,0 +1,254 @@
+//! One seed's story: random traffic, operators and faults, with an audit after every restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::pin::Pin;
+use std::time::Duration;
+
+use fastrand::Rng;
+use serde_json::json;
+use spillway_broker::{Op, Outcome, QueueSpec, RoutingType};
+use spillway_journal::disk::Disk;
+use spillway_settings::{Overrides, SettingsChange};
+
+use crate::client::Client;
+use crate::machine::{Machine, context};
+use crate::model::{ADDRESSES, Model};
+
+const AMPLE: u64 = 1 << 40;
+
+/// An operator's request that has not been answered. It tells whether it succeeded.
+type Request = Pin<Box<dyn Future<Output = bool>>>;
+
+enum Asked {
+    Compact,
+    Purge(&'static str),
+    /// Settings carry their number as the redelivery delay, so that an audit can tell which survived.
+    Settings(&'static str, u64),
+}
+
+pub struct Scenario {
+    machine: Machine,
+    model: Model,
+    random: Rng,
+    clients: Vec<Client>,
+    requests: Vec<(Asked, Request)>,
+    confirmed_settings: BTreeMap<&'static str, u64>,
+    last_settings: u64,
+    /// Every delivery's message and time.
+    trace: Vec<(u64, Duration)>,
+}
+
+impl Scenario {
+    pub fn run(seed: u64) -> Vec<(u64, Duration)> {
+        let mut scenario = Scenario {
+            machine: Machine::new(seed),
+            model: Model::default(),
+            random: Rng::with_seed(!seed),
+            clients: Vec::new(),
+            requests: Vec::new(),
+            confirmed_settings: BTreeMap::new(),
+            last_settings: 0,
+            trace: Vec::new(),
+        };
+        for (address, is_topic, queues) in ADDRESSES {
+            for queue in queues {
+                let routing_type = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
+                let spec = QueueSpec { address: Some(address.into()), routing_type, ..QueueSpec::default() };
+                scenario.machine.wait(async |broker| broker.create_queue(queue.to_string(), spec).await).unwrap();
+            }
+        }
+        for _ in 0..6 {
+            scenario.round();
+        }
+        scenario.drain();
+        scenario.trace
+    }
+
+    fn round(&mut self) {
+        let most = if self.random.u8(..4) == 0 { 30 } else { 700 };
+        let (steps, appetite) = (self.random.usize(..most), self.random.u8(..45));
+        (0..steps).for_each(|_| self.step(appetite));
+        match self.random.u8(..10) {
+            0 => self.quiesce(),
+            1 => {
+                self.machine.broker.stop();
+                self.machine.step_until("a clean stop", |machine| !machine.is_running());
+                self.restart(true);
+            }
+            _ => {
+                // Short fuses end in the middle of a job.
+                self.machine.disk.fail_after(Some(self.random.u64(..40)));
+                for _ in 0..200 {
+                    if self.machine.is_running() {
+                        self.step(appetite);
+                    }
+                }
+                let is_power_cut = self.random.u8(..3) > 0;
+                self.restart(is_power_cut);
+            }
+        }
+    }
+
+    fn step(&mut self, appetite: u8) {
+        let Scenario { machine, model, random, clients, .. } = self;
+        clients.retain(|client| !client.is_refused);
+        if clients.len() < 4 {
+            clients.push(Client::new(&machine.broker, random));
+        }
+        let index = random.usize(..clients.len());
+        let (client, (address, _, queues)) = (&mut clients[index], ADDRESSES[random.usize(..ADDRESSES.len())]);
+        let queue = queues[random.usize(..queues.len())];
+        match random.u8(..100) {
+            0..40 if client.session.room() > 0 => (0..random.u8(1..4)).for_each(|_| client.send(model, random, machine.now.epoch_ms)),
+            roll @ 40..85 if roll - 40 < appetite => {
+                for _ in 0..random.usize(..=client.received.len()) {
+                    let outcome = [Outcome::Failed, Outcome::Failed, Outcome::Rejected].get(random.usize(..40)).copied();
+                    let index = if random.bool() { 0 } else { random.usize(..client.received.len()) };
+                    client.settle(index, outcome.unwrap_or(Outcome::Consumed), model, random.bool());
+                }
+            }
+            85..88 => client.subscribe(address, queue, random.u64(1..40)),
+            88..92 => client.toggle_transaction(random.u8(..4) > 0, model),
+            92 => {
+                client.session.push(Op::UnsubscribeAll { is_lost: random.bool() }, true);
+                clients.swap_remove(index);
+            }
+            93 => self.operate(address, queue),
+            94 => machine.pass(Duration::from_millis(random.u64(..150))),
+            95 if random.u8(..6) == 0 => machine.disk.leave_free([0, 100 << 10, AMPLE, AMPLE][random.usize(..4)]),
+            _ => {}
+        }
+        if self.random.u8(..3) > 0 {
+            self.machine.step();
+        }
+        self.exchange();
+    }
+
+    fn operate(&mut self, address: &'static str, queue: &'static str) {
+        let broker = self.machine.broker.clone();
+        let request: (Asked, Request) = match self.random.u8(..10) {
+            0 => {
+                self.model.purge(queue);
+                (Asked::Purge(queue), Box::pin(async move { broker.purge(queue.into()).await.is_ok() }))
+            }
+            1..6 => (Asked::Compact, Box::pin(async move { broker.compact().await.is_ok() })),
+            _ => {
+                self.last_settings += 1;
+                let settings = json!({
+                    "address-full-policy": (["PAGE", "PAGE", "PAGE", "PAGE", "BLOCK", "FAIL"][self.random.usize(..6)]),
+                    "max-size-bytes": ([0, 5000, 200_000, -1][self.random.usize(..4)]),
+                    "page-size-bytes": ([4096, 300_000, 16 << 20][self.random.usize(..3)]),
+                    "max-delivery-attempts": self.random.u8(1..4),
+                    "redelivery-delay": self.last_settings,
+                });
+                let change = SettingsChange::Replace(Overrides::from_json(settings.as_object().unwrap()).unwrap());
+                let request = async move { broker.change_settings(address.into(), change).await.is_ok() };
+                (Asked::Settings(address, self.last_settings), Box::pin(request))
+            }
+        };
+        self.requests.push(request);
+    }
+
+    fn exchange(&mut self) {
+        for client in &mut self.clients {
+            let known = client.exchange(&mut self.model);
+            for received in &client.received[known..] {
+                self.model.on_delivery(&received.copy, &received.address, received.delivery.offset, &received.body);
+                self.trace.push((received.copy.1, self.machine.now.steady));
+            }
+        }
+        self.requests.retain_mut(|(asked, request)| {
+            let std::task::Poll::Ready(is_done) = request.as_mut().poll(&mut context()) else { return true };
+            match *asked {
+                Asked::Settings(address, number) if is_done => _ = self.confirmed_settings.insert(address, number),
+                Asked::Purge(queue) => *self.model.purges_under_way.get_mut(queue).unwrap() -= 1,
+                _ => {}
+            }
+            false
+        });
+    }
+
+    fn restart(&mut self, is_power_cut: bool) {
+        self.exchange();
+        self.machine.restart(is_power_cut);
+        (self.clients, self.requests) = (Vec::new(), Vec::new());
+        self.audit(true);
+        // What the audit saw must stay, even if recovery found it unsynced.
+        if self.random.u8(..3) == 0 {
+            self.machine.restart(true);
+            self.audit(true);
+        }
+    }
+
+    /// Lets every client go, without a restart.
+    fn quiesce(&mut self) {
+        self.clients.clear();
+        self.machine.disk.leave_free(AMPLE);
+        while !self.requests.is_empty() {
+            self.machine.step();
+            self.exchange();
+        }
+        // A large transaction that has been committed may still be on its way to its queues.
+        (0..1000).for_each(|_| self.machine.step());
+        self.audit(false);
+    }
+
+    /// Takes every message, and returns the client that holds them.
+    fn take_all(&mut self) -> Client {
+        self.machine.disk.leave_free(AMPLE);
+        let mut client = Client::new(&self.machine.broker, &mut self.random);
+        let snapshot = |machine: &mut Machine| machine.wait(async |broker| broker.queues(None, 100).await).unwrap().items;
+        let mut subscribed = BTreeSet::new();
+        self.machine.step_until("every message to be delivered", |machine| {
+            // Between the look and the exchange nothing may happen, or the counts would be stale.
+            let (queues, was_settled) = (snapshot(machine), client.session.is_settled());
+            for queue in queues.iter().filter(|queue| subscribed.insert(queue.name.clone())) {
+                client.subscribe(&queue.address, &queue.name, u64::MAX);
+            }
+            client.exchange(&mut self.model);
+            let held: u64 = queues.iter().map(|queue| queue.message_count).sum();
+            let is_all_out = queues.iter().all(|queue| queue.message_count == queue.delivering_count);
+            was_settled && is_all_out && !client.is_reading() && client.received.len() as u64 == held
+        });
+        client
+    }
+
+    fn audit(&mut self, has_restarted: bool) {
+        let client = self.take_all();
+        let found: BTreeSet<_> = client.received.iter().map(|received| received.copy.clone()).collect();
+        assert_eq!(found.len(), client.received.len(), "a message is there twice");
+        self.model.audit(&found, has_restarted);
+        let mut by_queue: BTreeMap<u64, Vec<u64>> = BTreeMap::new();
+        for received in &client.received {
+            self.model.on_delivery(&received.copy, &received.address, received.delivery.offset, &received.body);
+            // A message that has failed may have waited, or moved.
+            if received.delivery.count == 1 && !received.address.starts_with("DLQ.") {
+                by_queue.entry(received.delivery.queue).or_default().push(received.copy.1);
+            }
+        }
+        by_queue.values().for_each(|delivered| self.model.check_order(delivered));
+
+        for (&address, &confirmed) in &self.confirmed_settings {
+            let delay = self.machine.wait(async |broker| broker.with_settings(|table| table.resolve(address).redelivery_delay).await);
+            assert!(delay.unwrap() >= confirmed, "a confirmed change of settings was lost");
+        }
+    }
+
+    /// Once everything is consumed, no count is left over and no page stays on the disk.
+    fn drain(&mut self) {
+        let mut client = self.take_all();
+        while !client.received.is_empty() {
+            client.settle(0, Outcome::Consumed, &mut self.model, true);
+        }
+        self.machine.step_until("the last acknowledgements", |_| {
+            client.exchange(&mut self.model);
+            client.session.is_settled()
+        });
+        self.model.audit(&BTreeSet::new(), false);
+        for address in self.machine.wait(async |broker| broker.addresses(None, 100).await).unwrap().items {
+            assert_eq!((address.message_count, address.size_bytes, address.memory_bytes, address.paged_bytes), (0, 0, 0, 0));
+        }
+        self.machine.step_until("the last page to go", |machine| machine.disk.list("paging").unwrap().is_empty());
+        self.machine.step_until("the memory to be freed", |machine| machine.wait(async |broker| broker.report().await).unwrap().memory_bytes == 0);
+    }
+}
