@@ -33,6 +33,8 @@ impl Runner {
     pub async fn run(self) -> Result<(), Failure> {
         let Runner { mut engine, started } = self;
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+        // With more workers, a yield wakes another one, which costs more than the sleep that it saves.
+        let may_spin = tokio::runtime::Handle::current().metrics().num_workers() == 1;
         loop {
             let ended = poll_fn(|context| {
                 if let Poll::Ready(result) = engine.poll(context, now(started)) {
@@ -41,7 +43,7 @@ impl Runner {
                 while let Some(job) = engine.take_job() {
                     tokio::task::spawn_blocking(|| job.run());
                 }
-                if engine.has_work() {
+                if engine.has_work() || (may_spin && engine.is_in_lockstep()) {
                     return Poll::Ready(None);
                 }
                 let Some(deadline) = engine.deadline().map(|deadline| started + deadline) else { return Poll::Pending };

@@ -45,8 +45,6 @@ pub struct Usage {
     pub filled_bytes: u64,
     /// The size of all files.
     pub bytes: u64,
-    /// Room for batches in the open files.
-    pub room: u64,
 }
 
 impl Journal {
@@ -107,6 +105,11 @@ impl Journal {
     /// Gives back the memory of a burst.
     pub fn release_buffers(&mut self) {
         self.pool.clear();
+    }
+
+    /// An empty batch would fit.
+    pub fn has_room(&self) -> bool {
+        self.open.len() > 1 || self.next.offset < self.open[0].header.size
     }
 
     /// Moves on to a file that can take `len` bytes of payload. If there is none, a preparation will make one.
@@ -197,7 +200,6 @@ impl Journal {
             files: self.filled.len() + 1,
             filled_bytes: total(&self.filled),
             bytes: total(&self.filled) + total(&self.recyclable) + open,
-            room: open - self.next.offset,
         }
     }
 }

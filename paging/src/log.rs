@@ -27,6 +27,7 @@ impl Default for Limits {
 pub struct LogUsage {
     pub live: Tally,
     pub resident: Tally,
+    pub memory: u64,
     pub file_bytes: u64,
 }
 

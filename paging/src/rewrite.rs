@@ -2,11 +2,8 @@
 //!
 //! They simply become unwritten again. The next write or checkpoint puts them somewhere dense.
 
-use spillway_journal::StorageError;
-use spillway_message::Message;
-
 use crate::block::{Slots, Stored};
-use crate::task::{Located, Work};
+use crate::task::{Located, Salvaged, Work};
 use crate::{Event, Liveness, LogId, Store};
 
 /// A page that changed within so many ticks is probably being drained, and will go by itself.
@@ -49,12 +46,7 @@ impl Store {
         work
     }
 
-    pub(crate) fn on_salvaged(
-        &mut self,
-        id: LogId,
-        blocks: Vec<(Located, Result<Vec<(u64, Message)>, StorageError>)>,
-        liveness: &impl Liveness,
-    ) {
+    pub(crate) fn on_salvaged(&mut self, id: LogId, blocks: Vec<Salvaged>, liveness: &impl Liveness) {
         self.is_salvaging = false;
         for ((key, place), result) in blocks {
             let entries = match result {

@@ -178,7 +178,12 @@ impl Store {
     #[inline]
     pub fn usage(&self, id: LogId) -> LogUsage {
         let log = &self.logs[&id];
-        LogUsage { live: log.live, resident: log.resident.messages, file_bytes: log.file_bytes }
+        LogUsage {
+            live: log.live,
+            resident: log.resident.messages,
+            memory: log.resident.memory,
+            file_bytes: log.file_bytes,
+        }
     }
 
     pub fn damage(&self, id: LogId) -> Option<&Damage> {

@@ -11,6 +11,7 @@ use crate::{LogId, OffsetSet, Place};
 
 /// A block by its first offset, and where it is stored.
 pub(crate) type Located = (u64, Place);
+pub(crate) type Salvaged = (Located, Result<Vec<(u64, Message)>, StorageError>);
 
 pub struct Task(pub(crate) Work);
 pub struct Done(pub(crate) Outcome);
@@ -41,7 +42,7 @@ pub(crate) struct Write {
 pub(crate) enum Outcome {
     Written { number: u64, log: LogId, blocks: Vec<Located>, result: io::Result<()> },
     Read { log: LogId, block: Located, result: Result<Slots, StorageError> },
-    Salvaged { log: LogId, blocks: Vec<(Located, Result<Vec<(u64, Message)>, StorageError>)> },
+    Salvaged { log: LogId, blocks: Vec<Salvaged> },
     Removed(io::Result<()>),
 }
 

@@ -22,7 +22,10 @@ pub fn run(args: &ServeArgs) -> Result<()> {
     let config = Config::load(args)?;
     config.check_exposure()?;
     raise_open_file_limit();
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the runtime")?;
+    // The other cores are busy too: with the kernel's side of sockets and disk, and with page I/O.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+    let runtime = runtime.context("cannot start the runtime")?;
     let outcome = runtime.block_on(serve(config, args.config.as_deref()));
     // An interrupted recovery is safe to abandon, as it would be in a crash.
     runtime.shutdown_background();

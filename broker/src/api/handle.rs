@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use dashmap::DashMap;
 use serde::Deserialize;
 use spillway_settings::{Overrides, RoutingType, SettingsChange, SettingsTable};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::allowance::Pool;
 use crate::engine::{Command, Engine, SessionId};
 use crate::{AddressReport, BrokerReport, Config, Listing, QueueReport, Refusal, Session, Snapshot};
+
+const MAX_ORPHANS: usize = 256;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,6 +32,8 @@ pub(crate) struct Shared {
     pub parked: Arc<Pool>,
     /// The peer of each open session.
     pub connections: DashMap<SessionId, String>,
+    /// Places for sessions whose clients have left blocked sends behind.
+    pub orphans: Arc<Semaphore>,
     last_session: AtomicU64,
     max_message_size: u64,
 }
@@ -42,6 +46,7 @@ impl Shared {
             inbound: pool(),
             parked: pool(),
             connections: DashMap::new(),
+            orphans: Arc::new(Semaphore::new(MAX_ORPHANS)),
             last_session: AtomicU64::new(0),
             max_message_size: config.max_message_size,
         }

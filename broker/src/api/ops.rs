@@ -75,6 +75,7 @@ pub enum Op {
         transaction: Option<TransactionId>,
     },
     Chunk {
+        to: Arc<Destination>,
         bytes: Bytes,
         is_durable: bool,
     },

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::allowance::{Allowance, GUARANTEED};
 use super::handle::Shared;
 use crate::engine::{Command, Request, SessionId};
-use crate::{Delivery, Event, Op, Refusal};
+use crate::{Code, Delivery, Event, Op, Refusal};
 
 /// Both channels are bounded by allowances: the caller stops pushing without [`room`](Self::room),
 /// and the engine stops delivering until it hears what was [`taken`](Self::taken).
@@ -21,6 +22,7 @@ pub struct Session {
     unsent_weight: u64,
     unconfirmed: Allowance,
     taken: u64,
+    orphan_place: Option<OwnedSemaphorePermit>,
 }
 
 impl Session {
@@ -28,7 +30,17 @@ impl Session {
         let (sender, events) = unbounded_channel();
         shared.call(move |engine| engine.open_session(id, sender));
         let unconfirmed = Allowance::new(&shared.inbound);
-        Session { id, shared, events, requests: Vec::new(), next_op: 0, unsent_weight: 0, unconfirmed, taken: 0 }
+        Session {
+            id,
+            shared,
+            events,
+            requests: Vec::new(),
+            next_op: 0,
+            unsent_weight: 0,
+            unconfirmed,
+            taken: 0,
+            orphan_place: None,
+        }
     }
 
     pub fn id(&self) -> u64 {
@@ -67,6 +79,20 @@ impl Session {
     /// Every operation has been confirmed.
     pub fn is_settled(&self) -> bool {
         self.unconfirmed.used() + self.unsent_weight == 0
+    }
+
+    /// The client has left while its sends are blocked. They are kept for a bounded number of such clients,
+    /// since one that keeps timing out and reconnecting would otherwise pile up sessions.
+    pub fn orphan(&mut self) {
+        if self.orphan_place.is_none() {
+            self.orphan_place = self.shared.orphans.clone().try_acquire_owned().ok();
+        }
+        if self.orphan_place.is_none() {
+            self.push(
+                Op::Interrupt(Code::AddressFull.because("too many clients have left while their sends were blocked")),
+                true,
+            );
+        }
     }
 
     pub fn poll_events(&mut self, context: &mut Context) -> Poll<Vec<Event>> {

@@ -5,7 +5,7 @@ use spillway_settings::FullPolicy;
 
 use super::Engine;
 use super::sessions::{Setback, Wait};
-use crate::state::{Address, AddressId, Alarm, Full};
+use crate::state::{Address, AddressId, Alarm, Full, STAGING};
 use crate::{Code, Refusal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,12 +44,20 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn disk_obstacle(&self, log: AddressId, may_use_reserve: bool) -> Option<Obstacle> {
+    fn disk_obstacle(&self, log: AddressId, may_use_reserve: bool) -> Option<Obstacle> {
         if self.disk_space.is_short() && !may_use_reserve && self.disk_is_full_for(log) {
             Some(Obstacle::DiskFull)
         } else {
             (self.store.is_congested(log) || self.compaction.is_behind).then_some(Obstacle::Congested)
         }
+    }
+
+    /// For a part of something that is bound for the address, and is admitted there once it is whole.
+    pub(super) fn admit_to_staging(&mut self, id: AddressId, may_use_reserve: bool) -> Result<(), Setback> {
+        let congested = self.store.is_congested(STAGING).then_some(Obstacle::Congested);
+        self.disk_obstacle(id, may_use_reserve)
+            .or(congested)
+            .map_or(Ok(()), |obstacle| self.turn_away(id, obstacle, 1, false))
     }
 
     /// Applies the address's policy to `count` messages that met an obstacle. `Ok` means that they are dropped.

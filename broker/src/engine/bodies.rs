@@ -5,9 +5,10 @@ use spillway_message::{Header, LargeBody, Message, StageId};
 use spillway_paging::Unavailable;
 
 use super::Engine;
-use super::sessions::{Session, Setback, Wait};
+use super::routing::Create;
+use super::sessions::{Session, Setback};
 use crate::state::{Record, STAGING};
-use crate::{Code, Event};
+use crate::{Code, Destination, Event};
 
 /// A body that is still arriving.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,7 @@ impl Engine {
     pub(super) fn add_chunk(
         &mut self,
         session: &mut Session,
+        to: &Destination,
         bytes: &mut Bytes,
         is_durable: bool,
     ) -> Result<(), Setback> {
@@ -33,9 +35,8 @@ impl Engine {
             .transactions
             .values()
             .any(|transaction| transaction.frees_more_than(session.upload.map_or(0, |upload| upload.len)));
-        if self.disk_obstacle(STAGING, may_use_reserve).is_some() {
-            return Err(Setback::Wait(Wait::Disk));
-        }
+        let route = self.resolve(to, Create::IfAllowed)?;
+        self.admit_to_staging(route.address, may_use_reserve)?;
         let upload = session.upload.get_or_insert_with(|| Upload { stage: self.state.new_stage(), len: 0 });
         upload.len += bytes.len() as u64;
         let header = Header { durable: is_durable, ..Header::durable_at(self.now.epoch_ms) };
@@ -92,7 +93,12 @@ impl Engine {
     pub(super) fn run_chunk_reads(&mut self) {
         let mut waiting = Vec::new();
         for read @ (session, stage, index) in std::mem::take(&mut self.sessions.chunk_reads) {
-            if !self.sessions.by_id.get(&session).is_some_and(|session| !session.is_refused && session.bodies.contains_key(&stage)) {
+            if !self
+                .sessions
+                .by_id
+                .get(&session)
+                .is_some_and(|session| !session.is_refused && session.bodies.contains_key(&stage))
+            {
                 continue;
             }
             let offset = self.state.stages.get(&stage).and_then(|stage| stage.entries.nth(index));

@@ -22,6 +22,10 @@ const OVERLAP_FROM: usize = 128 * 1024;
 /// How long records that nobody awaits may wait for company.
 const LAZY_DELAY: Duration = Duration::from_millis(2);
 const SEAL_AFTER: Duration = Duration::from_millis(50);
+/// In lockstep, a small batch follows the last within the gap, and a whole cycle is no longer than this.
+const LOCKSTEP_GAP: Duration = Duration::from_micros(70);
+const LOCKSTEP_CYCLE: Duration = Duration::from_micros(250);
+const LOCKSTEP_RECORDS: usize = 3;
 const RETRY_PREPARATION_AFTER: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
@@ -58,6 +62,8 @@ pub struct Commit {
     started: VecDeque<(Proposals, Option<Duration>)>,
     spare: Proposals,
     pub last_write: Duration,
+    last_sync: Duration,
+    is_lockstep: bool,
     has_buffers: bool,
     /// Set while there is no space for the next journal file.
     pub prepare_again_at: Option<Duration>,
@@ -76,6 +82,8 @@ impl Commit {
             started: VecDeque::new(),
             spare: Proposals::default(),
             last_write: Duration::ZERO,
+            last_sync: Duration::ZERO,
+            is_lockstep: false,
             has_buffers: false,
             prepare_again_at: None,
             counts: CommitCounts::default(),
@@ -157,7 +165,9 @@ impl Commit {
 
     /// Everything is durable and attested, or there is no space to make it so.
     pub fn is_quiet(&self) -> bool {
-        (self.is_drained() && self.journal.is_sealed()) || (self.is_stuck() && self.prepare_again_at.is_some())
+        let is_unsealable = self.is_drained() && !self.journal.has_room();
+        (self.is_drained() && self.journal.is_sealed())
+            || ((self.is_stuck() || is_unsealable) && self.prepare_again_at.is_some())
     }
 
     /// Something was proposed after the last chance to start a write.
@@ -168,12 +178,16 @@ impl Commit {
             && (self.open.is_awaited || self.lazy_until.is_none())
     }
 
+    pub fn is_in_lockstep(&self, now: Duration) -> bool {
+        self.is_lockstep && now < self.last_write + LOCKSTEP_CYCLE
+    }
+
     pub fn needs_tick(&self) -> bool {
         self.has_buffers || self.prepare_again_at.is_some()
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        let seal = (!self.journal.is_sealed()).then(|| self.last_write + SEAL_AFTER);
+        let seal = (!self.journal.is_sealed() && self.journal.has_room()).then(|| self.last_write + SEAL_AFTER);
         self.lazy_until.or(seal).filter(|_| self.started.is_empty() && self.closed.is_empty())
     }
 
@@ -209,6 +223,8 @@ impl Commit {
             let (proposals, bytes) = self.closed.pop_front().expect("the batch just looked at");
             if is_written {
                 self.counts.bytes += bytes.len() as u64;
+                let is_prompt = now < self.last_sync + LOCKSTEP_GAP && now < self.last_write + LOCKSTEP_CYCLE;
+                self.is_lockstep = is_prompt && proposals.records.len() <= LOCKSTEP_RECORDS;
                 (self.last_write, self.has_buffers) = (now, true);
                 self.journal.submit(bytes)?;
             } else {
@@ -221,6 +237,7 @@ impl Commit {
     fn poll_committed(&mut self, context: &mut Context, now: Duration) -> io::Result<Option<Proposals>> {
         if let Some(&(_, Some(began))) = self.started.front() {
             let Poll::Ready(()) = self.journal.poll_durable(context)? else { return Ok(None) };
+            self.last_sync = now;
             self.counts.syncs += 1;
             self.counts.sync_time += now.saturating_sub(began);
         }

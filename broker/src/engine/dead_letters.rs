@@ -44,7 +44,11 @@ impl Engine {
             }
             other => other,
         };
-        let Ok(route) = route else { return };
+        let route = match route {
+            Ok(route) => route,
+            Err(_) if std::mem::replace(&mut self.state.queue_mut(id).has_warned, true) => return,
+            Err(refusal) => return tracing::error!("queue {:?} keeps its dead letters: {refusal}", origin.name),
+        };
         let mut bytes = 0;
         for &offset in offsets {
             if bytes >= ROUND_BYTES || self.obstacle(route.address, Tally::default(), true).is_some() {

@@ -37,7 +37,9 @@ impl DiskSpace {
 
 impl Engine {
     pub(super) fn disk_is_full_for(&self, log: AddressId) -> bool {
-        let held = self.store.usage(log).file_bytes;
+        let usage = self.store.usage(log);
+        // Large bodies are in the staging log's files, but count in the size of their address.
+        let held = usage.file_bytes.max(usage.live.bytes);
         self.disk_space.is_full() || (held > self.config.min_disk_free / 4 && held > self.store.file_bytes() / 4)
     }
 

@@ -156,7 +156,8 @@ impl Engine {
             self.tick()?;
         }
         // A recovered transaction is published before any client can see a part of it.
-        while !self.transactions.is_recovering
+        // On a full disk that may need consumers to make room first.
+        while (!self.transactions.is_recovering || self.disk_space.is_full())
             && let Poll::Ready(Some(command)) = self.commands.poll_recv(context)
         {
             match command {
@@ -202,6 +203,12 @@ impl Engine {
             || self.commit.has_work()
             || self.transactions.has_work
             || self.sessions.should_retry
+    }
+
+    /// A lone producer is sending as fast as it is confirmed, and its next step is due in microseconds.
+    /// Staying awake for it saves two wake-ups a message, which is a fifth of its wait on a fast disk.
+    pub fn is_in_lockstep(&self) -> bool {
+        self.commit.is_in_lockstep(self.now.steady)
     }
 
     /// When to poll at the latest, on the steady clock.

@@ -83,7 +83,7 @@ impl Engine {
             policy: address.settings.address_full_policy,
             message_count: usage.live.count,
             size_bytes: usage.live.bytes,
-            memory_bytes: usage.resident.bytes,
+            memory_bytes: usage.resident.bytes.min(usage.memory),
             paging: usage.paged().count > 0,
             paged_messages: usage.paged().count,
             paged_bytes: usage.paged().bytes,

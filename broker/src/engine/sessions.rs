@@ -65,6 +65,8 @@ pub struct Session {
     parked: VecDeque<Request>,
     /// What the first parked request is waiting for.
     wait: Option<Wait>,
+    /// It has been told that it waits.
+    is_blocked: bool,
     pub is_refused: bool,
 }
 
@@ -124,6 +126,7 @@ impl Engine {
             bodies: IdMap::default(),
             parked: VecDeque::new(),
             wait: None,
+            is_blocked: false,
             is_refused: false,
         };
         self.sessions.by_id.insert(id, Box::new(session));
@@ -168,7 +171,7 @@ impl Engine {
                     session.parked.push_back(request);
                 }
             }
-            if session.wait.is_some() {
+            if session.wait.is_some() && !std::mem::replace(&mut session.is_blocked, true) {
                 session.outbox.push(Event::Blocked(true));
             }
         });
@@ -206,7 +209,7 @@ impl Engine {
             Op::Send { to, message, ends_upload, transaction } => {
                 return self.send(session, to, message, *ends_upload, *transaction);
             }
-            Op::Chunk { bytes, is_durable } => return self.add_chunk(session, bytes, *is_durable),
+            Op::Chunk { to, bytes, is_durable } => return self.add_chunk(session, to, bytes, *is_durable),
             Op::Commit(id) => return self.commit_transaction(session, *id),
             Op::Abort(id) => self.abort(session, *id),
             Op::Barrier => {}
@@ -247,13 +250,16 @@ impl Engine {
     }
 
     fn check_deadlock(&self, session: &Session) -> Result<(), Refusal> {
-        let Some(Wait::Address(address)) = session.wait else { return Ok(()) };
-        if !session.consumers.values().any(|consumer| consumer.address == address && !consumer.unacked.is_empty()) {
-            return Ok(());
-        }
-        let name = self.state.addresses.get(&address).map_or("", |address| &address.definition.name);
+        let mut holding = session.consumers.values().filter(|consumer| !consumer.unacked.is_empty());
+        let place = match session.wait {
+            Some(Wait::Address(id)) if holding.any(|consumer| consumer.address == id) => {
+                format!("in {:?}", self.state.addresses[&id].definition.name)
+            }
+            Some(Wait::Disk) if self.disk_space.is_short() && holding.next().is_some() => "on the disk".to_owned(),
+            _ => return Ok(()),
+        };
         Err(Code::Deadlock.because(format!(
-            "this connection's sends wait for room in {name:?}, and its acknowledgements are stuck behind them; \
+            "this connection's sends wait for room {place}, and its acknowledgements are stuck behind them; \
              consume on another connection, or wait for receipts"
         )))
     }
@@ -286,6 +292,7 @@ impl Engine {
                 has_progressed = true;
             }
             session.parked.shrink_to_fit();
+            session.is_blocked = false;
             session.outbox.push(Event::Blocked(false));
         });
         has_progressed

@@ -12,7 +12,7 @@ const MAX_QUEUES: usize = 200_000;
 const MAX_SETTINGS_MATCHES: usize = 100_000;
 
 fn check_new(kind: &str, name: &str, count: usize, limit: usize) -> Result<(), Refusal> {
-    if name.is_empty() || name.len() > MAX_NAME_BYTES {
+    if name.is_empty() || name.strip_prefix("DLQ.").unwrap_or(name).len() > MAX_NAME_BYTES {
         Err(Code::Invalid.because(format!("the name of {kind} must have 1 to {MAX_NAME_BYTES} bytes")))
     } else if name.contains("::") {
         Err(Code::Invalid

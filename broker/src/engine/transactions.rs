@@ -15,7 +15,7 @@ use super::admission::Obstacle;
 use super::consumers::Held;
 use super::routing::{Create, Route};
 use super::sessions::{Session, SessionId, Setback, Wait};
-use crate::state::{AddressId, Record, Return, STAGING};
+use crate::state::{AddressId, Queue, Record, Return, STAGING};
 use crate::{Code, Destination, IdMap, Outcome, QueueId, Refusal, SubscriptionId, TransactionId};
 
 /// What one transaction keeps in memory before its sends are staged.
@@ -123,9 +123,7 @@ impl Engine {
         let is_crowded =
             self.transactions.memory > self.config.global_max_size / 8 && transaction.buffered > MAX_BUFFERED / 64;
         if transaction.buffered + weight > MAX_BUFFERED || is_crowded {
-            if self.disk_obstacle(STAGING, transaction.frees_more_than(0)).is_some() {
-                return Err(Setback::Wait(Wait::Disk));
-            }
+            self.admit_to_staging(route.address, transaction.frees_more_than(0))?;
             self.stage_sends(transaction);
         }
         if let Some(body) = message.large {
@@ -185,18 +183,17 @@ impl Engine {
     fn admit_transaction(&mut self, transaction: &Transaction) -> Result<(), Setback> {
         let mut consumed: IdMap<AddressId, Tally> = IdMap::default();
         for settlement in transaction.settlements.iter().filter(|settlement| settlement.outcome == Outcome::Consumed) {
-            if let Some(queue) = self.state.queues.get(&settlement.queue) {
+            // On a topic, another subscription may still hold the message.
+            let is_only_holder = |queue: &&Queue| self.state.addresses[&queue.definition.address].holders.len() == 1;
+            if let Some(queue) = self.state.queues.get(&settlement.queue).filter(is_only_holder) {
                 *consumed.entry(queue.definition.address).or_default() +=
                     Tally { count: 1, bytes: settlement.held.size };
             }
         }
         for (&id, sent) in &transaction.sent {
             // An address that has been deleted since is created afresh, and so has room.
-            if !self
-                .state
-                .addresses
-                .get(&id)
-                .is_some_and(|address| self.state.address_names.get(&address.definition.name) == Some(&id))
+            if self.state.addresses.get(&id).and_then(|address| self.state.address_names.get(&address.definition.name))
+                != Some(&id)
             {
                 continue;
             }
@@ -281,6 +278,10 @@ impl Engine {
                     Err(refusal) => {
                         // The stage stays as it is, so the next start or a repair finds all that is left of it.
                         tracing::error!("a committed transaction cannot be published: {refusal}");
+                        if self.transactions.is_recovering {
+                            // Any body without a user may be one of its own.
+                            self.state.stages.values_mut().for_each(|stage| stage.users = stage.users.max(1));
+                        }
                         self.with_session(publication.session.unwrap_or_default(), |engine, session| {
                             engine.refuse(session, None, refusal)
                         });

@@ -73,6 +73,8 @@ pub struct Queue {
     /// The consumers that may have room, next in turn first.
     pub rotation: VecDeque<ConsumerId>,
     pub is_runnable: bool,
+    /// It has been logged that its dead-letter address cannot be created.
+    pub has_warned: bool,
     pub counts: QueueCounts,
 }
 
@@ -89,6 +91,7 @@ impl Queue {
             consumers: Vec::new(),
             rotation: VecDeque::new(),
             is_runnable: false,
+            has_warned: false,
             counts: QueueCounts::default(),
         }
     }

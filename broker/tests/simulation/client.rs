@@ -69,27 +69,36 @@ impl Client {
         let priority = if random.u8(..10) == 0 { random.u8(..10) } else { 4 };
         model.sent.push(Sent { producer: self.producer, is_durable, priority, len, order: 0 });
 
+        let routing = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
+        let to = Arc::new(Destination { address: address.into(), routing, queue: None });
         let (mut sections, body) = (Vec::new(), body(number, len));
         SectionsWriter(&mut sections).start_body(BodyKind::Bytes, len);
         if len > CHUNK {
-            body.chunks(CHUNK).for_each(|chunk| _ = self.session.push(Op::Chunk { bytes: chunk.to_vec().into(), is_durable }, false));
+            body.chunks(CHUNK).for_each(|chunk| {
+                _ = self.session.push(Op::Chunk { to: to.clone(), bytes: chunk.to_vec().into(), is_durable }, false)
+            });
         } else {
             sections.extend_from_slice(&body);
         }
-        let routing = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
         let op = Op::Send {
-            to: Arc::new(Destination { address: address.into(), routing, queue: None }),
+            to,
             message: Message::new(Header { durable: is_durable, priority, ..Header::durable_at(now) }, sections),
             ends_upload: len > CHUNK,
             transaction: self.transaction.as_ref().map(|(id, _)| *id),
         };
-        self.push(op, Effect { adds: queues.iter().map(|queue| (queue.to_string(), number)).collect(), removes: Vec::new() }, model, true);
+        self.push(
+            op,
+            Effect { adds: queues.iter().map(|queue| (queue.to_string(), number)).collect(), removes: Vec::new() },
+            model,
+            true,
+        );
     }
 
     pub fn settle(&mut self, index: usize, outcome: Outcome, model: &mut Model, is_awaited: bool) {
         let Received { copy, delivery, .. } = self.received.remove(index);
         let transaction = self.transaction.as_ref().map(|(id, _)| *id);
-        let op = Op::Settle { queue: delivery.queue, offset: delivery.offset, subscription: None, outcome, transaction };
+        let op =
+            Op::Settle { queue: delivery.queue, offset: delivery.offset, subscription: None, outcome, transaction };
         let removes = if outcome == Outcome::Consumed { vec![copy] } else { Vec::new() };
         self.push(op, Effect { adds: Vec::new(), removes }, model, is_awaited);
     }
@@ -129,7 +138,9 @@ impl Client {
         {
             events.into_iter().for_each(|event| self.on_event(event, model));
         }
-        let is_whole = |received: &mut Received| received.delivery.message.large.is_none_or(|body| body.len == received.body.len() as u64);
+        let is_whole = |received: &mut Received| {
+            received.delivery.message.large.is_none_or(|body| body.len == received.body.len() as u64)
+        };
         while let Some(mut received) = self.arriving.pop_front_if(is_whole) {
             if let Some(body) = received.delivery.message.large {
                 self.session.push(Op::ReleaseBody(body.stage), false);
@@ -144,7 +155,9 @@ impl Client {
 
     fn on_event(&mut self, event: Event, model: &mut Model) {
         match event {
-            Event::Confirmed { ops, .. } => self.effects.extract_if(ops, |_, _| true).for_each(|(_, effect)| model.confirm(effect)),
+            Event::Confirmed { ops, .. } => {
+                self.effects.extract_if(ops, |_, _| true).for_each(|(_, effect)| model.confirm(effect))
+            }
             Event::Refused { op, refusal } => {
                 let is_disk_failure = refusal.message.contains("the simulated disk has failed");
                 assert!(is_disk_failure || matches!(refusal.code, Code::AddressFull | Code::Stopping), "{refusal}");
@@ -156,12 +169,20 @@ impl Client {
                 let sections = Sections::of(&delivery.message);
                 let origin = sections.annotations.get(annotation::ORIGINAL_QUEUE).as_str().map_or(queue, str::to_owned);
                 if let Some(body) = delivery.message.large {
-                    (0..body.len.div_ceil(CHUNK as u64)).for_each(|index| _ = self.session.push(Op::ReadChunk { stage: body.stage, index }, false));
+                    (0..body.len.div_ceil(CHUNK as u64))
+                        .for_each(|index| _ = self.session.push(Op::ReadChunk { stage: body.stage, index }, false));
                 }
-                self.arriving.push_back(Received { copy: (origin, 0), address, body: sections.body.to_vec(), delivery });
+                self.arriving.push_back(Received {
+                    copy: (origin, 0),
+                    address,
+                    body: sections.body.to_vec(),
+                    delivery,
+                });
             }
             Event::Chunk { stage, bytes } => {
-                let is_short = |received: &&mut Received| received.delivery.message.large.is_some_and(|body| body.len > received.body.len() as u64);
+                let is_short = |received: &&mut Received| {
+                    received.delivery.message.large.is_some_and(|body| body.len > received.body.len() as u64)
+                };
                 let received = self.arriving.iter_mut().find(is_short).unwrap();
                 assert_eq!(received.delivery.message.large.unwrap().stage, stage);
                 received.body.extend_from_slice(&bytes);

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each address, whether it is a topic, and its queues.
-pub const ADDRESSES: [(&str, bool, &[&str]); 3] = [("a", false, &["a"]), ("b", false, &["b"]), ("t", true, &["t1", "t2"])];
+pub const ADDRESSES: [(&str, bool, &[&str]); 3] =
+    [("a", false, &["a"]), ("b", false, &["b"]), ("t", true, &["t1", "t2"])];
 
 /// A queue and a message's number. A dead letter still belongs to the queue that it came from.
 pub type Copy = (String, u64);
@@ -100,7 +101,8 @@ impl Model {
         for (id, effect) in self.in_doubt.clone() {
             let tells = |copy: &&Copy| is_kept(copy) && (found.contains(copy) || !self.purged.contains(copy));
             let added = effect.adds.iter().filter(tells).map(|copy| found.contains(copy));
-            let verdicts: BTreeSet<bool> = added.chain(effect.removes.iter().filter(tells).map(|copy| !found.contains(copy))).collect();
+            let verdicts: BTreeSet<bool> =
+                added.chain(effect.removes.iter().filter(tells).map(|copy| !found.contains(copy))).collect();
             assert!(verdicts.len() <= 1, "only a part of {effect:?} happened");
             if verdicts.contains(&true) {
                 self.present.extend(effect.adds);
@@ -109,7 +111,8 @@ impl Model {
             self.refuse(id);
         }
         self.present.retain(|copy| is_kept(copy) && (found.contains(copy) || !self.purged.contains(copy)));
-        let (lost, extra): (Vec<_>, Vec<_>) = (self.present.difference(found).collect(), found.difference(&self.present).collect());
+        let (lost, extra): (Vec<_>, Vec<_>) =
+            (self.present.difference(found).collect(), found.difference(&self.present).collect());
         assert!(lost.is_empty() && extra.is_empty(), "lost {lost:?}; should not be there: {extra:?}");
         (self.sent, self.purged, self.purges_under_way) = (sent, BTreeSet::new(), BTreeMap::new());
     }

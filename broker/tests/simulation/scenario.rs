@@ -53,7 +53,7 @@ impl Scenario {
         for (address, is_topic, queues) in ADDRESSES {
             for queue in queues {
                 let routing_type = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
-                let spec = QueueSpec { address: Some(address.into()), routing_type, ..QueueSpec::default() };
+                let spec = QueueSpec { address: Some(address.into()), routing_type };
                 scenario.machine.wait(async |broker| broker.create_queue(queue.to_string(), spec).await).unwrap();
             }
         }
@@ -99,10 +99,13 @@ impl Scenario {
         let (client, (address, _, queues)) = (&mut clients[index], ADDRESSES[random.usize(..ADDRESSES.len())]);
         let queue = queues[random.usize(..queues.len())];
         match random.u8(..100) {
-            0..40 if client.session.room() > 0 => (0..random.u8(1..4)).for_each(|_| client.send(model, random, machine.now.epoch_ms)),
+            0..40 if client.session.room() > 0 => {
+                (0..random.u8(1..4)).for_each(|_| client.send(model, random, machine.now.epoch_ms))
+            }
             roll @ 40..85 if roll - 40 < appetite => {
                 for _ in 0..random.usize(..=client.received.len()) {
-                    let outcome = [Outcome::Failed, Outcome::Failed, Outcome::Rejected].get(random.usize(..40)).copied();
+                    let outcome =
+                        [Outcome::Failed, Outcome::Failed, Outcome::Rejected].get(random.usize(..40)).copied();
                     let index = if random.bool() { 0 } else { random.usize(..client.received.len()) };
                     client.settle(index, outcome.unwrap_or(Outcome::Consumed), model, random.bool());
                 }
@@ -197,7 +200,8 @@ impl Scenario {
     fn take_all(&mut self) -> Client {
         self.machine.disk.leave_free(AMPLE);
         let mut client = Client::new(&self.machine.broker, &mut self.random);
-        let snapshot = |machine: &mut Machine| machine.wait(async |broker| broker.queues(None, 100).await).unwrap().items;
+        let snapshot =
+            |machine: &mut Machine| machine.wait(async |broker| broker.queues(None, 100).await).unwrap().items;
         let mut subscribed = BTreeSet::new();
         self.machine.step_until("every message to be delivered", |machine| {
             // Between the look and the exchange nothing may happen, or the counts would be stale.
@@ -229,7 +233,9 @@ impl Scenario {
         by_queue.values().for_each(|delivered| self.model.check_order(delivered));
 
         for (&address, &confirmed) in &self.confirmed_settings {
-            let delay = self.machine.wait(async |broker| broker.with_settings(|table| table.resolve(address).redelivery_delay).await);
+            let delay = self
+                .machine
+                .wait(async |broker| broker.with_settings(|table| table.resolve(address).redelivery_delay).await);
             assert!(delay.unwrap() >= confirmed, "a confirmed change of settings was lost");
         }
     }
@@ -246,9 +252,14 @@ impl Scenario {
         });
         self.model.audit(&BTreeSet::new(), false);
         for address in self.machine.wait(async |broker| broker.addresses(None, 100).await).unwrap().items {
-            assert_eq!((address.message_count, address.size_bytes, address.memory_bytes, address.paged_bytes), (0, 0, 0, 0));
+            assert_eq!(
+                (address.message_count, address.size_bytes, address.memory_bytes, address.paged_bytes),
+                (0, 0, 0, 0)
+            );
         }
         self.machine.step_until("the last page to go", |machine| machine.disk.list("paging").unwrap().is_empty());
-        self.machine.step_until("the memory to be freed", |machine| machine.wait(async |broker| broker.report().await).unwrap().memory_bytes == 0);
+        self.machine.step_until("the memory to be freed", |machine| {
+            machine.wait(async |broker| broker.report().await).unwrap().memory_bytes == 0
+        });
     }
 }

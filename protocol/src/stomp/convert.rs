@@ -1,7 +1,9 @@
 //! Converts between STOMP's headers and the stored form of a message.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
-use spillway_broker::{Delivery, QueueId, Refusal};
+use spillway_broker::{Delivery, Destination, QueueId, Refusal};
 use spillway_message::value::Value;
 use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation};
 use spillway_wire::stomp::{FrameWriter, Head};
@@ -10,6 +12,7 @@ use super::frames::{flag, invalid, number};
 
 /// What is known of a body that was too large to keep.
 pub struct Upload {
+    pub to: Arc<Destination>,
     pub len: u64,
     pub is_durable: bool,
     /// While it may be text: the bytes of a character that the last chunk cut through.
@@ -17,9 +20,9 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn new(head: &Head) -> Result<Upload, Refusal> {
+    pub fn new(head: &Head, to: Arc<Destination>) -> Result<Upload, Refusal> {
         let is_durable = head.get("persistent").map_or(Ok(true), |value| flag("persistent", value))?;
-        Ok(Upload { len: 0, is_durable, unfinished: head.content_length.is_none().then(Vec::new) })
+        Ok(Upload { to, len: 0, is_durable, unfinished: head.content_length.is_none().then(Vec::new) })
     }
 
     pub fn add(&mut self, chunk: &[u8]) {

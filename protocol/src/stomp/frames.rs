@@ -164,19 +164,18 @@ impl State {
         if self.phase != Phase::Open || head.command() != "SEND" {
             return Err(self.misplaced_body(head));
         }
-        required(head, "destination")?;
         self.check_size(head.content_length.unwrap_or(0))?;
-        self.upload = Some(Upload::new(head)?);
+        self.upload = Some(Upload::new(head, Arc::new(destination(head, "destination-type")?))?);
         Ok(())
     }
 
     pub(super) fn add_chunk(&mut self, chunk: &[u8]) -> Result<(), Refusal> {
         let upload = self.upload.as_mut().expect("chunks follow the start of a body");
         upload.add(chunk);
-        let (len, is_durable) = (upload.len, upload.is_durable);
+        let (to, len, is_durable) = (upload.to.clone(), upload.len, upload.is_durable);
         self.check_size(len)?;
         if !chunk.is_empty() {
-            self.push(Op::Chunk { bytes: Bytes::copy_from_slice(chunk), is_durable }, None);
+            self.push(Op::Chunk { to, bytes: Bytes::copy_from_slice(chunk), is_durable }, None);
         }
         Ok(())
     }
@@ -238,6 +237,12 @@ impl State {
             return Err(
                 Code::LimitExceeded.because(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions"))
             );
+        }
+        if let Some(name) = ["selector", "browser"]
+            .into_iter()
+            .find(|name| head.get(name).is_some_and(|value| !matches!(value, "" | "false")))
+        {
+            return Err(Code::Invalid.because(format!("the header {name} is not supported")));
         }
         let (is_auto_ack, is_cumulative) = match head.get("ack").unwrap_or("auto") {
             "auto" => (true, true),

@@ -116,6 +116,14 @@ impl State {
     fn stop_consuming(&mut self, is_lost: bool) {
         self.phase = self.phase.max(Phase::Closing);
         self.end_subscriptions(is_lost);
+        self.set_blocked(self.is_blocked);
+    }
+
+    fn set_blocked(&mut self, is_blocked: bool) {
+        self.is_blocked = is_blocked;
+        if is_blocked && self.phase == Phase::Closing {
+            self.session.orphan();
+        }
     }
 }
 
@@ -178,6 +186,10 @@ impl Protocol for Stomp {
 
     fn on_end_of_output(&mut self) {
         self.state.output.is_lost = true;
+        // It would not get to read the end of the input.
+        if self.state.is_blocked && self.state.stalled_since.is_some() {
+            self.state.stop_consuming(true);
+        }
     }
 
     #[inline]
@@ -188,7 +200,7 @@ impl Protocol for Stomp {
             Event::Refused { op, refusal } => state.write_error(op, &refusal),
             Event::Delivery(delivery) => state.output.deliveries.push_back(delivery),
             Event::Chunk { stage, bytes } => state.output.add_chunk(stage, bytes),
-            Event::Blocked(is_blocked) => state.is_blocked = is_blocked,
+            Event::Blocked(is_blocked) => state.set_blocked(is_blocked),
         }
     }
 
@@ -221,6 +233,8 @@ impl Protocol for Stomp {
                 state.stalled_since = Some(now);
                 if state.is_blocked {
                     state.push(Op::CheckDeadlock, None);
+                    // Only a write can show that a client that is not being read has gone.
+                    state.output.beat();
                 }
             }
             (Phase::Open, None) if state.heart_beat.dead_at().is_some_and(|dead_at| dead_at <= now) => {
