@@ -61,6 +61,10 @@ pub(crate) struct Log {
     pub is_spilling: bool,
     /// It is on the list of logs whose open block is closed at the next tick.
     pub is_lingering: bool,
+    /// The tick of its last append.
+    pub appended_at: u64,
+    /// It is idle, and gives up all its memory to logs that are not.
+    pub is_yielding: bool,
 }
 
 impl Log {
@@ -112,7 +116,7 @@ impl Log {
     pub fn exceeds(&self, resident: Footprint, level: u64) -> bool {
         resident.messages.bytes > self.limits.bytes
             || resident.messages.count > self.limits.messages
-            || resident.memory > level
+            || resident.memory > if self.is_yielding { 0 } else { level }
     }
 
     /// Evicts stored messages, oldest first, until it is within its limits. Subscribers that keep up

@@ -14,6 +14,8 @@ const WRITE_SIZE: u64 = 4 * BLOCK_SIZE;
 const MIN_PROMPT_BLOCK: u64 = 32 * 1024;
 /// How far a log may run over its limits before its producers wait for the disk.
 const SLACK: u64 = 8 << 20;
+/// Ticks without an append.
+const IDLE_AFTER: u64 = 3;
 
 #[derive(Debug, Default)]
 pub(crate) struct Pressure {
@@ -82,25 +84,35 @@ impl Store {
 
     fn set_level(&mut self) {
         let (budget, used) = (self.pressure.budget, self.memory() + self.pressure.other);
-        let mut room = (budget - budget / 8).saturating_sub(used - self.pressure.resident).max(budget / 8);
-        let mut sizes: Vec<u64> = self.logs.values().map(|log| log.resident.memory).filter(|&size| size > 0).collect();
-        sizes.sort_unstable();
-        let mut level = u64::MAX;
-        for (index, &size) in sizes.iter().enumerate() {
-            let share = room / (sizes.len() - index) as u64;
-            // Near the budget the level stays, so that eviction keeps pace with arrivals instead of coming in bursts.
-            if size > share || (index + 1 == sizes.len() && used > budget / 2) {
-                level = share;
-                break;
-            }
-            room -= size;
+        let room = (budget - budget / 8).saturating_sub(used - self.pressure.resident).max(budget / 8);
+        let mut level = self.level_within(room, used > budget / 2);
+        if level < 2 * MIN_PROMPT_BLOCK {
+            // Busy logs would write tiny blocks, each with its place in the index, while idle ones keep the memory.
+            let is_idle = |log: &&mut Log| log.appended_at + IDLE_AFTER <= self.pages.ticks;
+            self.logs.values_mut().filter(is_idle).for_each(|log| log.is_yielding = true);
+            level = self.level_within(room, true);
         }
         self.pressure.level = level;
         self.pressure.review_at = (budget - budget / 16).max(used + budget / 32);
-        let over: Vec<LogId> =
-            self.logs.iter().filter(|(_, log)| log.resident.memory > level).map(|(&id, _)| id).collect();
+        let over: Vec<LogId> = self.logs.iter().filter(|(_, log)| log.exceeds(log.resident, level)).map(|(&id, _)| id).collect();
         self.pressure.is_tick_due = !over.is_empty();
         sorted(over).for_each(|id| self.relieve(id));
+    }
+
+    /// The highest level at which the logs fit in `room`. Near the budget there is one even if they fit, so that
+    /// eviction keeps pace with arrivals instead of coming in bursts.
+    fn level_within(&self, mut room: u64, is_near_budget: bool) -> u64 {
+        let kept = self.logs.values().filter(|log| log.resident.memory > 0 && !log.is_yielding);
+        let mut sizes: Vec<u64> = kept.map(|log| log.resident.memory).collect();
+        sizes.sort_unstable();
+        for (index, &size) in sizes.iter().enumerate() {
+            let share = room / (sizes.len() - index) as u64;
+            if size > share || (index + 1 == sizes.len() && is_near_budget) {
+                return share;
+            }
+            room -= size;
+        }
+        u64::MAX
     }
 
     pub(crate) fn tick_pressure(&mut self) {

@@ -97,6 +97,7 @@ impl Store {
     #[inline]
     pub fn append(&mut self, id: LogId, offset: u64, message: Message, is_durable: bool) {
         let log = self.logs.get_mut(&id).expect("a log is created before it is used");
+        (log.appended_at, log.is_yielding) = (self.pages.ticks, false);
         self.pressure.resident += log.append(offset, message, is_durable).memory;
         if !log.is_spilling && log.exceeds(log.resident, self.pressure.level) {
             log.is_spilling = true;

@@ -24,8 +24,13 @@ pub fn run(args: &ServeArgs) -> Result<()> {
     raise_open_file_limit();
     // The other cores are busy too: with the kernel's side of sockets and disk, and with page I/O.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
-    let runtime = runtime.context("cannot start the runtime")?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        // A task here moves a whole batch, so the default of 61 would leave sockets unread for milliseconds.
+        .event_interval(4)
+        .enable_all()
+        .build()
+        .context("cannot start the runtime")?;
     let outcome = runtime.block_on(serve(config, args.config.as_deref()));
     // An interrupted recovery is safe to abandon, as it would be in a crash.
     runtime.shutdown_background();

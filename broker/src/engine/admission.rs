@@ -54,7 +54,8 @@ impl Engine {
 
     /// For a part of something that is bound for the address, and is admitted there once it is whole.
     pub(super) fn admit_to_staging(&mut self, id: AddressId, may_use_reserve: bool) -> Result<(), Setback> {
-        let congested = self.store.is_congested(STAGING).then_some(Obstacle::Congested);
+        // Bulk waits outside the journal's line, so that small messages are not held up behind megabytes of it.
+        let congested = (self.commit.is_busy() || self.store.is_congested(STAGING)).then_some(Obstacle::Congested);
         self.disk_obstacle(id, may_use_reserve)
             .or(congested)
             .map_or(Ok(()), |obstacle| self.turn_away(id, obstacle, 1, false))

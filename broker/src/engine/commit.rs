@@ -154,6 +154,11 @@ impl Commit {
         self.closed.push_back((proposals, std::mem::replace(&mut self.open_bytes, self.journal.new_batch())));
     }
 
+    /// The disk has all the writes that it needs to stay busy.
+    pub fn is_busy(&self) -> bool {
+        self.closed.len() + self.journal.in_flight() >= MAX_WRITES - 1
+    }
+
     /// Nothing can be written until a journal file is ready.
     pub fn is_stuck(&self) -> bool {
         !self.closed.is_empty() && self.started.is_empty()
@@ -284,6 +289,7 @@ impl Engine {
         for call in proposals.calls.drain(..) {
             call(self);
         }
+        self.sessions.should_retry = true;
         self.commit.spare = Proposals { is_awaited: false, ..proposals };
     }
 

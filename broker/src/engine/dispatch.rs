@@ -9,8 +9,10 @@ use crate::{Code, Delivery, Event, QueueId};
 
 /// A consumer's turn is a run of consecutive messages, which keeps its acknowledgements compact.
 const MAX_TURN: usize = 32;
-/// Messages dispatched before sockets and other queues get the thread.
-const SLICE: usize = 4096;
+/// Bytes dispatched before sockets get the thread, so that draining a backlog does not crowd out producers.
+const SLICE: u64 = 512 * 1024;
+/// What looking at a queue counts as.
+const VISIT: u64 = 128;
 
 /// How a consumer's turn ended.
 enum Turn {
@@ -31,13 +33,13 @@ impl Engine {
         {
             if let Some(queue) = self.state.queues.get_mut(&id) {
                 queue.is_runnable = false;
-                budget = budget.saturating_sub(1 + self.dispatch(id, budget.min(SLICE / 4)));
+                budget = budget.saturating_sub(VISIT + self.dispatch(id, budget));
             }
         }
     }
 
-    /// Returns how many messages it delivered.
-    fn dispatch(&mut self, id: QueueId, budget: usize) -> usize {
+    /// Returns how many bytes it delivered.
+    fn dispatch(&mut self, id: QueueId, budget: u64) -> u64 {
         let queue = self.state.queues.get_mut(&id).expect("a runnable queue exists");
         if queue.is_paused || queue.pending_returns > 0 {
             return 0;
@@ -58,8 +60,8 @@ impl Engine {
             let mut taker = Taker { id: consumer_id, consumer, outbox: &mut session.outbox, room, weight: 0 };
             let turn = taker.take(queue, &mut self.store, share);
             session.unwritten.add(taker.weight);
+            delivered += taker.weight;
 
-            delivered += session.outbox.len() - first;
             self.sessions.with_events.extend((first == 0 && !session.outbox.is_empty()).then_some(session.id));
             for event in &session.outbox[first..] {
                 if let Event::Delivery(Delivery {

@@ -39,6 +39,9 @@ use crate::{Broker, Config};
 /// How often housekeeping runs while there is any.
 const TICK: Duration = Duration::from_millis(100);
 
+/// About what an address or a queue takes without its messages.
+const BOOKKEEPING: u64 = 1500;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     /// The wall clock, for times that messages carry.
@@ -202,7 +205,7 @@ impl Engine {
             || self.store.has_events()
             || self.commit.has_work()
             || self.transactions.has_work
-            || self.sessions.should_retry
+            || (self.sessions.should_retry && self.sessions.has_waiters())
     }
 
     /// A lone producer is sending as fast as it is confirmed, and its next step is due in microseconds.
@@ -238,7 +241,9 @@ impl Engine {
     }
 
     fn run_store(&mut self) {
-        self.store.set_other_memory(self.memory_in_transit());
+        // Capped, so that very many addresses still leave room to gather blocks of a useful size.
+        let bookkeeping = (self.state.addresses.len() + self.state.queues.len()) as u64 * BOOKKEEPING;
+        self.store.set_other_memory(self.memory_in_transit() + bookkeeping.min(self.config.global_max_size / 3));
         while let Some(task) = self.store.next_task(&self.state) {
             self.spawn(|disk| task.run(disk), |engine, done| engine.store.complete(done, &engine.state));
         }

@@ -171,20 +171,35 @@ impl Engine {
                     session.parked.push_back(request);
                 }
             }
-            if session.wait.is_some() && !std::mem::replace(&mut session.is_blocked, true) {
-                session.outbox.push(Event::Blocked(true));
-            }
+            engine.report_blocking(session);
         });
+    }
+
+    /// Waiting for the disk to catch up is not being blocked: it ends by itself.
+    fn report_blocking(&self, session: &mut Session) {
+        let is_blocked = match session.wait {
+            Some(Wait::Address(_)) => true,
+            Some(Wait::Disk) => self.disk_space.is_short(),
+            Some(Wait::Publication) => false,
+            None => {
+                session.parked.shrink_to_fit();
+                false
+            }
+        };
+        if std::mem::replace(&mut session.is_blocked, is_blocked) != is_blocked {
+            session.outbox.push(Event::Blocked(is_blocked));
+        }
     }
 
     /// Returns false if the request has to wait, and is then untouched.
     #[inline]
     fn attempt(&mut self, session: &mut Session, request: &mut Request) -> bool {
         let weight = request.op.weight();
+        let result = self.perform(session, &mut request.op);
         if request.is_awaited || request.op.keeps_order() {
             self.commit.hurry();
         }
-        match self.perform(session, &mut request.op) {
+        match result {
             Ok(()) => {
                 self.commit.tell(session.id, Event::Confirmed { ops: request.number..request.number + 1, weight })
             }
@@ -287,13 +302,12 @@ impl Engine {
             session.wait = None;
             while let Some(mut request) = session.parked.pop_front() {
                 if !engine.attempt(session, &mut request) {
-                    return session.parked.push_front(request);
+                    session.parked.push_front(request);
+                    break;
                 }
                 has_progressed = true;
             }
-            session.parked.shrink_to_fit();
-            session.is_blocked = false;
-            session.outbox.push(Event::Blocked(false));
+            engine.report_blocking(session);
         });
         has_progressed
     }

@@ -1,23 +1,21 @@
 //! Everything live at one position of the journal. There is one file, replaced by renaming.
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 
-use bytes::Buf;
 use serde::{Deserialize, Serialize};
-use spillway_journal::disk::{self, Disk};
-use spillway_journal::{Damage, FORMAT_VERSION, Position, StorageError, checksum};
+use spillway_journal::disk::{Disk, File};
+use spillway_journal::{Damage, FORMAT_VERSION, Position, StorageError};
 use spillway_message::StageId;
 use spillway_paging::{Store, StoreImage};
 use spillway_settings::{Overrides, SettingsChange};
 
+use super::summed::{self, SummedWriter};
 use crate::QueueId;
 use crate::state::{AddressDefinition, AddressId, Backlog, QueueDefinition, Stage, State};
 
 const UNFINISHED: &str = "checkpoint.tmp";
 const MAGIC: &[u8; 8] = b"SPILLCKP";
-/// The magic, then a checksum of everything after it.
-const CHECKED_FROM: usize = 12;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
@@ -122,20 +120,9 @@ impl Checkpoint {
 
     /// Blocks. The pages that it lists must be synced first.
     pub fn save(&self, disk: &dyn Disk) -> io::Result<()> {
-        let payload = postcard::to_stdvec(self).map_err(io::Error::other)?;
-        let mut bytes = disk::buffer(payload.len() + 24);
-        for piece in
-            [MAGIC, &[0; 4][..], &FORMAT_VERSION.to_le_bytes(), &(payload.len() as u64).to_le_bytes(), &payload]
-        {
-            bytes.extend_from_slice(piece);
-        }
-        disk::pad(&mut bytes);
-        let (unchecked, checked) = bytes.split_at_mut(CHECKED_FROM);
-        unchecked[MAGIC.len()..].copy_from_slice(&checksum(checked).to_le_bytes());
-
         let file = disk.open_or_create(UNFINISHED)?;
         file.truncate(0)?;
-        if let Err(error) = file.write_at(&bytes, 0) {
+        if let Err(error) = self.write(&*file) {
             disk.remove(UNFINISHED)?;
             return Err(error);
         }
@@ -145,18 +132,22 @@ impl Checkpoint {
         disk.sync_folder("")
     }
 
+    fn write(&self, file: &dyn File) -> io::Result<()> {
+        let mut writer = SummedWriter::new(file);
+        writer.write_all(MAGIC)?;
+        writer.write_all(&FORMAT_VERSION.to_le_bytes())?;
+        postcard::to_io(self, &mut writer).map_err(io::Error::other)?;
+        writer.finish()
+    }
+
     pub fn load(disk: &dyn Disk) -> Result<Option<Checkpoint>, StorageError> {
         let bytes = match disk.open(Checkpoint::FILE) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened.and_then(|file| file.read(0, file.size()? as usize))?,
         };
         let damaged = || Damage::new(disk, Checkpoint::FILE, "is damaged: it fails its checksum");
-        let mut input = bytes.strip_prefix(MAGIC).filter(|rest| rest.len() >= 16).ok_or_else(damaged)?;
-        if input.get_u32_le() != checksum(input) {
-            return Err(damaged().into());
-        }
-        StorageError::check_version(disk, Checkpoint::FILE, input.get_u32_le())?;
-        let len = input.get_u64_le() as usize;
-        Ok(Some(input.get(..len).and_then(|payload| postcard::from_bytes(payload).ok()).ok_or_else(damaged)?))
+        let (version, payload) = summed::content(&bytes).and_then(|content| content.strip_prefix(MAGIC)?.split_first_chunk()).ok_or_else(damaged)?;
+        StorageError::check_version(disk, Checkpoint::FILE, u32::from_le_bytes(*version))?;
+        Ok(Some(postcard::from_bytes(payload).map_err(|_| damaged())?))
     }
 }

@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod recovery;
+mod summed;
 
 pub use checkpoint::Checkpoint;
 pub use recovery::{Recovered, recover};
