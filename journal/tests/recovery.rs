@@ -95,3 +95,22 @@ fn a_missing_or_truncated_file_is_reported_even_if_it_is_the_newest() {
         assert!(damage_in(&disk).starts_with(&format!("{name} is missing")));
     }
 }
+
+#[test]
+fn the_loss_of_a_file_shows_wherever_its_preparation_was_interrupted() {
+    for (seed, fuse) in (0..20).flat_map(|seed| (0..9).map(move |fuse| (seed, fuse))) {
+        let disk = SimDisk::new(seed);
+        let (mut journal, _) = open(&disk).unwrap();
+        disk.fail_after(Some(fuse));
+        let prepared = journal.next_preparation().unwrap().run(&disk);
+        disk.fail_after(None);
+        match prepared {
+            Ok(file) => journal.on_prepared(Some(file)),
+            Err(_) => journal = open(&disk).unwrap().0,
+        }
+        (0..2).for_each(|fill| append(&mut journal, &disk, &[fill; 40_000]));
+        disk.cut_power();
+        disk.remove("journal/000000000002.log").unwrap();
+        assert!(damage_in(&disk).contains("000000000002.log is missing"), "seed {seed}, fuse {fuse}");
+    }
+}
