@@ -2,175 +2,21 @@
 //!
 //! `CRASH_ROUNDS` sets the number of kills for each journal type, and `CRASH_SEED` the seed that picks the moments.
 
-use std::collections::BTreeSet;
-use std::io::{self, Write};
-use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
-use crate::support::{Broker, Client, Folder, Frame, assert_mentions, number, numbered, numbers, run, wait_until};
+use crate::support::{Broker, Workload, io_uring_or_fallback, variable};
 
-/// Unconfirmed messages of one producer.
-const WINDOW: u64 = 40;
-/// A round rarely gets near this. It keeps a failing test from filling the disk.
-const MOST_SENDS_A_ROUND: u64 = 50_000;
-
-/// What the clients of one queue know for certain.
-#[derive(Default)]
-struct Ledger {
-    sent: u64,
-    /// Confirmed to the producer or shown to the consumer; either promises that the message is on disk.
-    stored: BTreeSet<u64>,
-    /// An ACK went out and the message has not been seen since, so the broker need not have it.
-    ack_sent: BTreeSet<u64>,
-    ack_confirmed: BTreeSet<u64>,
-}
-
-/// One producer and one consumer on a queue of their own.
-struct Stream {
-    queue: &'static str,
-    /// Above 1, the size of each transaction.
-    batch: u64,
-    /// The consumer stops after this many in a round, which leaves a backlog.
-    appetite: usize,
-    ledger: Mutex<Ledger>,
-}
-
-impl Stream {
-    fn new(queue: &'static str, batch: u64, appetite: usize) -> Stream {
-        Stream { queue, batch, appetite, ledger: Mutex::default() }
-    }
-
-    /// Runs until the broker dies.
-    fn produce(&self, mut client: Client) -> io::Result<()> {
-        for in_flight in (self.batch..MOST_SENDS_A_ROUND).step_by(self.batch as usize) {
-            let first = {
-                let mut ledger = self.ledger.lock().unwrap();
-                ledger.sent += self.batch;
-                ledger.sent - self.batch
-            };
-            self.frames(first).iter().try_for_each(|frame| client.try_write(frame))?;
-            if in_flight >= WINDOW {
-                let confirmed = receipt_number(&client.try_read()?);
-                self.ledger.lock().unwrap().stored.extend(confirmed..confirmed + self.batch);
-            }
-        }
-        Ok(())
-    }
-
-    fn frames(&self, first: u64) -> Vec<Frame> {
-        // Now and then a body is large enough to be streamed, and to outgrow a journal file.
-        let size = |number: u64| if number % 500 == 499 { 300_000 } else { 50 + number as usize * 37 % 2000 };
-        let send = |number| Frame::send(self.queue, numbered(number, size(number)));
-        if self.batch == 1 {
-            return vec![send(first).with("receipt", first)];
-        }
-        let mut frames = vec![Frame::transaction("BEGIN", "t")];
-        frames.extend((first..first + self.batch).map(|number| send(number).with("transaction", "t")));
-        frames.push(Frame::transaction("COMMIT", "t").with("receipt", first));
-        frames
-    }
-
-    /// Runs until the broker dies. It leaves some messages unacknowledged, so that the queue has holes.
-    fn consume(&self, mut client: Client, mut random: fastrand::Rng) -> io::Result<()> {
-        client.try_write(&Frame::subscribe(self.queue, "client-individual"))?;
-        let (mut next, mut taken) = (0, 0);
-        loop {
-            let frame = client.try_read()?;
-            if frame.command != "MESSAGE" {
-                self.ledger.lock().unwrap().ack_confirmed.insert(receipt_number(&frame));
-                continue;
-            }
-            let number = number(&frame);
-            self.check_delivery(number, next);
-            next = number + 1;
-            taken += 1;
-            if taken <= self.appetite && random.u8(..50) != 0 {
-                self.ledger.lock().unwrap().ack_sent.insert(number);
-                client.try_write(&client.answer("ACK", &frame).with("receipt", number))?;
-            }
-        }
-    }
-
-    /// `next` is the lowest number that this connection may still be given.
-    fn check_delivery(&self, number: u64, next: u64) {
-        let queue = self.queue;
-        assert!(number >= next, "{queue}: {number} came again or out of order, after {}", next - 1);
-        self.check_nothing_owed(next, number);
-        let mut ledger = self.ledger.lock().unwrap();
-        assert!(number < ledger.sent, "{queue}: {number} was never sent");
-        assert!(!ledger.ack_confirmed.contains(&number), "{queue}: {number} came back after its ACK was confirmed");
-        ledger.ack_sent.remove(&number);
-        let first = number - number % self.batch;
-        ledger.stored.extend(first..first + self.batch);
-        drop(ledger);
-        // Checked again now that the whole of its transaction is known to be stored.
-        self.check_nothing_owed(first.max(next), number);
-    }
-
-    fn check_nothing_owed(&self, from: u64, below: u64) {
-        let ledger = self.ledger.lock().unwrap();
-        let lost = Vec::from_iter(ledger.stored.range(from..below).filter(|number| !ledger.ack_sent.contains(number)));
-        assert!(lost.is_empty(), "{}: lost or passed over {lost:?}", self.queue);
-    }
-
-    fn check_what_is_left(&self, broker: &Broker) {
-        let mut next = 0;
-        for number in numbers(&broker.drain(self.queue)) {
-            self.check_delivery(number, next);
-            next = number + 1;
-        }
-        self.check_nothing_owed(next, u64::MAX);
-    }
-
-    /// Confirmed sends and confirmed acknowledgements.
-    fn progress(&self) -> [usize; 2] {
-        let ledger = self.ledger.lock().unwrap();
-        [ledger.stored.len(), ledger.ack_confirmed.len()]
-    }
-}
-
-fn receipt_number(frame: &Frame) -> u64 {
-    assert_eq!(frame.command, "RECEIPT", "{frame:?}");
-    frame.header("receipt-id").parse().unwrap()
-}
-
-fn variable(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
-
-/// Loads the broker until `moment` returns, and kills it then.
-fn kill_under_load(broker: &mut Broker, streams: &[Stream], random: &mut fastrand::Rng, moment: impl FnOnce(&Broker)) {
-    thread::scope(|scope| {
-        for stream in streams {
-            let (producer, consumer, random) = (broker.connect(), broker.connect(), random.fork());
-            scope.spawn(move || stream.produce(producer));
-            scope.spawn(move || stream.consume(consumer, random));
-        }
-        // The clients end only with the broker, so it must die even if the wait fails.
-        let waited = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| moment(broker)));
-        broker.kill();
-        waited.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    });
-}
-
-fn survives_kills(journal_type: &str, backend: &str) {
+fn survives_kills(journal_type: &str) {
     let seed = variable("CRASH_SEED", 1);
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut broker = Broker::start(&format!(
-        "journal = {{ type = '{journal_type}', file-size = '256KiB', compact-min-files = 3 }}
-         address-settings.'#' = {{ max-delivery-attempts = -1, page-size-bytes = '128KiB' }}
-         address-settings.'paged.*'.max-size-bytes = '32KiB'"
-    ));
-    assert_eq!(broker.get("/broker").field("journal/backend"), backend);
-    let streams =
-        [Stream::new("plain", 1, usize::MAX), Stream::new("paged.backlog", 1, 200), Stream::new("paged.tx", 5, 1000)];
+    let mut broker = Broker::start(&Workload::config(journal_type));
+    assert_eq!(broker.get("/broker").field("journal/backend") == "io-uring", journal_type == "io-uring");
+    let workload = Workload::new();
 
-    // The first round proves that this load does exercise paging and compaction.
-    kill_under_load(&mut broker, &streams, &mut random, |broker| {
-        wait_until("acknowledgements", || streams.iter().all(|stream| stream.progress()[1] > 0));
-        broker.wait_for_address("paged.backlog", "paging", true);
-        wait_until("a compaction", || broker.get("/broker").number("journal/compaction_count") > 0);
+    workload.run(&mut broker, &mut random, |broker| {
+        workload.wait_for_paging_and_compaction(broker);
+        broker.kill();
     });
     for round in 1..variable("CRASH_ROUNDS", 40) {
         println!("seed {seed}, round {round}");
@@ -180,32 +26,23 @@ fn survives_kills(journal_type: &str, backend: &str) {
             broker.kill();
         }
         broker.start_again();
-        let goal = streams[0].progress()[0] + random.usize(..1000);
-        let jitter = Duration::from_micros(random.u64(..5000));
-        kill_under_load(&mut broker, &streams, &mut random, |_| {
-            wait_until("confirms", || streams[0].progress()[0] >= goal);
+        let (confirms, jitter) = (random.usize(..1000), Duration::from_micros(random.u64(..5000)));
+        workload.run(&mut broker, &mut random, |broker| {
+            workload.wait_for_confirms(confirms);
             thread::sleep(jitter);
+            broker.kill();
         });
     }
     broker.start_again();
-    streams.iter().for_each(|stream| stream.check_what_is_left(&broker));
+    workload.check_what_is_left(&broker);
 }
 
 #[test]
 fn kills_lose_nothing_confirmed_on_the_sync_journal() {
-    survives_kills("sync", "sync");
+    survives_kills("sync");
 }
 
 #[test]
 fn kills_lose_nothing_confirmed_on_the_io_uring_journal() {
-    if Broker::start("").get("/broker").field("journal/backend") == "io-uring" {
-        return survives_kills("io-uring", "io-uring");
-    }
-    // `auto` may fall back only where asking for io_uring by name fails, and says why.
-    let refusal = run(&mut Folder::new("journal.type = 'io-uring'").serve(), "").failure();
-    assert_mentions(&refusal, &["uring"]);
-    // Written past the test runner's capture, so that it shows although the test passes.
-    writeln!(io::stderr(), "\nio_uring is NOT TESTED here; running journal.type = \"auto\" instead:\n{refusal}")
-        .unwrap();
-    survives_kills("auto", "sync");
+    survives_kills(io_uring_or_fallback());
 }

@@ -38,8 +38,12 @@ impl Folder {
 
     /// `spillway serve` on this folder's data and on free ports.
     pub fn serve(&self) -> Command {
+        self.serve_on(&self.path("data"))
+    }
+
+    pub fn serve_on(&self, data: &Path) -> Command {
         let mut command = self.serve_bare();
-        command.arg("--data-dir").arg(self.path("data"));
+        command.arg("--data-dir").arg(data);
         command.args(["--stomp", "127.0.0.1:0", "--amqp", "127.0.0.1:0", "--admin", "127.0.0.1:0"]);
         command
     }
@@ -79,16 +83,25 @@ impl Broker {
         Broker::start(&format!("[address-settings.\"{pattern}\"]\n{settings}"))
     }
 
-    pub fn start_command(mut command: Command, folder: Folder) -> Broker {
-        let process = spawn(&mut command, &folder);
-        let mut broker = Broker { process, command, folder, stomp: String::new(), admin: String::new() };
+    pub fn start_command(command: Command, folder: Folder) -> Broker {
+        let mut broker = Broker::launch_command(command, folder);
         broker.wait_until_ready();
         broker
+    }
+
+    /// Does not wait for it.
+    pub fn launch_command(mut command: Command, folder: Folder) -> Broker {
+        let process = spawn(&mut command, &folder);
+        Broker { process, command, folder, stomp: String::new(), admin: String::new() }
     }
 
     /// `kill -9`.
     pub fn kill(&mut self) {
         assert_eq!(self.process.0.try_wait().unwrap(), None, "the broker ended by itself");
+        self.process.kill();
+    }
+
+    pub fn kill_if_running(&mut self) {
         self.process.kill();
     }
 
@@ -172,7 +185,7 @@ impl Broker {
         assert_eq!(numbers(&self.drain(queue)), Vec::from_iter(expected), "in the queue {queue}");
     }
 
-    fn wait_until_ready(&mut self) {
+    pub fn wait_until_ready(&mut self) {
         wait_until("the broker to log that it is ready", || {
             assert_eq!(self.process.0.try_wait().unwrap(), None, "the broker did not start");
             let log = self.log();

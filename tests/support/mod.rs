@@ -7,6 +7,7 @@ mod frame;
 mod payload;
 mod program;
 mod wait;
+mod workload;
 
 pub use admin::Reply;
 pub use broker::{Broker, Folder};
@@ -15,6 +16,7 @@ pub use frame::{Frame, VERSIONS};
 pub use payload::{number, numbered, numbers, random_bytes, sends, texts};
 pub use program::{Outcome, run, spillway};
 pub use wait::{PATIENCE, wait_for, wait_until};
+pub use workload::{Workload, io_uring_or_fallback, variable};
 
 #[track_caller]
 pub fn assert_mentions(text: &str, parts: &[&str]) {
