@@ -191,6 +191,13 @@ impl Store {
         self.logs.get(&id)?.damaged.values().next()
     }
 
+    /// The damage to a block that holds one of these offsets.
+    pub fn damage_among(&self, id: LogId, offsets: &OffsetSet) -> Option<&Damage> {
+        let log = self.logs.get(&id)?;
+        let is_among = |key: u64| log.blocks.get(&key).is_some_and(|block| offsets.count_in(key..block.end) > 0);
+        log.damaged.iter().find_map(|(&key, damage)| is_among(key).then_some(damage))
+    }
+
     pub fn memory(&self) -> u64 {
         self.pressure.resident + self.cache.memory
     }

@@ -49,7 +49,7 @@ impl Stream {
             };
             self.frames(first).iter().try_for_each(|frame| client.try_write(frame))?;
             if in_flight >= WINDOW {
-                let confirmed = receipt_number(&client.try_read()?);
+                let confirmed = receipt_number(&read(&mut client)?);
                 self.ledger.lock().unwrap().stored.extend(confirmed..confirmed + self.batch);
             }
         }
@@ -74,7 +74,7 @@ impl Stream {
         client.try_write(&Frame::subscribe(self.queue, "client-individual"))?;
         let (mut next, mut taken) = (0, 0);
         loop {
-            let frame = client.try_read()?;
+            let frame = read(&mut client)?;
             if frame.command != "MESSAGE" {
                 self.ledger.lock().unwrap().ack_confirmed.insert(receipt_number(&frame));
                 continue;
@@ -126,6 +126,12 @@ impl Stream {
         let ledger = self.ledger.lock().unwrap();
         [ledger.stored.len(), ledger.ack_confirmed.len()]
     }
+}
+
+/// A broker whose disk has failed may still say that it is stopping.
+fn read(client: &mut Client) -> io::Result<Frame> {
+    let frame = client.try_read()?;
+    if frame.get("error-code") == Some("stopping") { Err(io::ErrorKind::ConnectionAborted.into()) } else { Ok(frame) }
 }
 
 fn receipt_number(frame: &Frame) -> u64 {

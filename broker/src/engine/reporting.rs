@@ -5,7 +5,7 @@ use spillway_settings::FullPolicy;
 
 use super::Engine;
 use super::admission::Obstacle;
-use crate::state::AddressId;
+use crate::state::{AddressId, STAGING};
 use crate::{AddressReport, BrokerReport, DiskReport, JournalReport, Listing, QueueId, QueueReport, Snapshot};
 
 /// The first `limit` names after `after`. Sorts only those.
@@ -77,6 +77,11 @@ impl Engine {
     pub(crate) fn address_report(&self, id: AddressId) -> AddressReport {
         let (address, usage) = (&self.state.addresses[&id], self.store.usage(id));
         let full = address.full_at(usage.live).or_else(|| address.size_limit_reached(usage.live));
+        let damaged_body = || {
+            self.store.damage(STAGING)?;
+            let mut bodies = address.large.values().filter_map(|stage| self.state.stages.get(stage));
+            bodies.find_map(|body| self.store.damage_among(STAGING, &body.entries))
+        };
         AddressReport {
             name: address.definition.name.clone(),
             queues: address.bound_queues().map(|queue| self.state.queues[&queue].definition.name.clone()).collect(),
@@ -95,7 +100,7 @@ impl Engine {
                 Some(Obstacle::Congested) | None => false,
             },
             full_by: full.map(|full| full.setting),
-            damage: self.store.damage(id).map(ToString::to_string),
+            damage: self.store.damage(id).or_else(damaged_body).map(ToString::to_string),
             routed_count: address.counts.routed,
             dropped_count: address.counts.dropped,
             rejected_count: address.counts.rejected,

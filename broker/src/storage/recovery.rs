@@ -75,11 +75,12 @@ pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recove
 /// Without a checkpoint, the folder is new or its journal is whole from the first file on.
 fn check_nothing_is_missing(disk: &dyn Disk) -> Result<(), StorageError> {
     let journal = disk.list(spillway_journal::FOLDER)?;
-    let has_first_file = journal.iter().any(|name| Position::START.file_name().ends_with(&format!("/{name}")));
-    let is_new = !journal.iter().any(|name| name.ends_with(".log")) && disk.list(spillway_paging::FOLDER)?.is_empty();
-    if has_first_file || is_new {
-        return Ok(());
-    }
-    let problem = format!("is missing, and so is {}", disk.describe(&Position::START.file_name()));
+    let files = journal.iter().filter(|name| name.ends_with(".log")).count() as u64;
+    // Files that await recycling keep their names, so the first one may outlast later ones.
+    let needed = files.max(u64::from(!disk.list(spillway_paging::FOLDER)?.is_empty()));
+    let mut names = (1..=needed).map(|file| Position { file, ..Position::START }.file_name());
+    let is_listed = |path: &str| journal.iter().any(|name| path.ends_with(&format!("/{name}")));
+    let Some(missing) = names.find(|path| !is_listed(path)) else { return Ok(()) };
+    let problem = format!("is missing, and so is {}", disk.describe(&missing));
     Err(Damage::new(disk, Checkpoint::FILE, problem).into())
 }
