@@ -70,11 +70,18 @@ impl Prepared {
 pub struct Preparation {
     pub(crate) number: u64,
     pub(crate) size: u64,
+    /// The size that will do where space is short.
+    pub(crate) sparing_size: u64,
     /// A file that a checkpoint has covered.
     pub(crate) recycled: Option<u64>,
 }
 
 impl Preparation {
+    /// Takes as little new space as it can.
+    pub fn sparing(self) -> Preparation {
+        Preparation { size: self.sparing_size, ..self }
+    }
+
     pub fn run(self, disk: &dyn Disk) -> io::Result<Prepared> {
         let source = self.recycled.map_or(UNFINISHED.to_owned(), file_name);
         let header =

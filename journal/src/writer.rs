@@ -168,10 +168,13 @@ impl Journal {
         }
         self.is_preparing = true;
         let grown = newest.map_or(FIRST_FILE_SIZE, |file| file.size * GROWTH).min(self.file_size);
+        let recycled = self.recyclable.pop_back();
+        let sparing = recycled.map_or(FIRST_FILE_SIZE, |(_, size)| size).min(self.file_size);
         Some(Preparation {
             number: newest.map_or(Position::START.file, |file| file.number + 1),
             size: grown.max(self.needed_size),
-            recycled: self.recyclable.pop_back().map(|(number, _)| number),
+            sparing_size: sparing.max(self.needed_size),
+            recycled: recycled.map(|(number, _)| number),
         })
     }
 

@@ -70,6 +70,10 @@ impl Engine {
         count: u64,
         may_drop: bool,
     ) -> Result<(), Setback> {
+        // On a full disk, only what may use the reserve gets as far as congestion.
+        if obstacle == Obstacle::Congested && self.store.is_out_of_space() {
+            self.spend_reserve();
+        }
         let address = self.state.addresses.get_mut(&id).expect("an address in use exists");
         let refusal = |code: Code, why: &dyn std::fmt::Display| -> Refusal {
             code.because(format!("the address {:?} is full: {why}", address.definition.name))

@@ -297,7 +297,12 @@ impl Engine {
         if self.commit.prepare_again_at.is_some_and(|at| at > self.now.steady || self.is_stopping) {
             return;
         }
+        // The checkpoint has first call on the reserve, since it frees files for recycling.
+        if self.reserve.is_spent && self.compaction.is_running() {
+            return;
+        }
         let Some(preparation) = self.commit.journal.next_preparation() else { return };
+        let preparation = if self.disk_space.is_full() { preparation.sparing() } else { preparation };
         self.spawn(
             |disk| preparation.run(disk),
             |engine, result| {

@@ -42,7 +42,7 @@ pub struct Compaction {
     /// What an earlier run left in the journal.
     pub replayed_bytes: u64,
     replayed_records: u64,
-    not_before: Duration,
+    pub not_before: Duration,
     has_begun_final: bool,
     /// The journal has outrun compaction, so producers wait.
     pub is_behind: bool,
@@ -128,7 +128,9 @@ impl Engine {
         if !compaction.requested.is_empty() {
             return true;
         }
-        if compaction.not_before > self.now.steady {
+        // Pages for a checkpoint that cannot be finished would take the space that acknowledgements need.
+        let is_hopeless = self.reserve.is_spent && self.disk_space.free < self.owed_to_checkpoint();
+        if compaction.not_before > self.now.steady || (is_hopeless && !self.commit.is_stuck()) {
             return false;
         }
         let bytes = compaction.replayed_bytes + self.commit.counts.bytes - compaction.bytes_covered;

@@ -50,13 +50,16 @@ impl Engine {
         if is_due { self.measure_disk() } else { Ok(()) }
     }
 
+    /// Roughly what the next checkpoint has to write to pages.
+    pub(super) fn owed_to_checkpoint(&self) -> u64 {
+        let journaled = self.commit.counts.bytes - self.compaction.bytes_covered + self.compaction.replayed_bytes;
+        self.store.resident_memory().min(journaled)
+    }
+
     pub(super) fn measure_disk(&mut self) -> io::Result<()> {
         let (free, limit) = (self.disk.free_space()?, self.config.min_disk_free);
         // What the next checkpoint will write is as good as taken.
-        let owed = self
-            .store
-            .resident_memory()
-            .min(self.commit.counts.bytes - self.compaction.bytes_covered + self.compaction.replayed_bytes);
+        let owed = self.owed_to_checkpoint();
         let cause = if self.store.is_out_of_space() || self.commit.prepare_again_at.is_some() {
             Some("a write found no space".to_owned())
         } else if free < limit {
@@ -64,6 +67,13 @@ impl Engine {
         } else {
             (free < owed + owed / 8).then(|| format!("{} is free, and the next checkpoint needs it", ByteSize(free)))
         };
+        if self.commit.is_stuck() && self.commit.prepare_again_at.is_some() {
+            self.spend_reserve();
+        }
+        let shortfall = self.reserve.shortfall(owed);
+        if cause.is_none() && free >= limit + owed + shortfall {
+            self.grow_reserve(shortfall);
+        }
         let level = match &cause {
             Some(_) => Level::Full,
             None if free < limit + limit / 4 => Level::Nearing,

@@ -13,6 +13,7 @@ mod dead_letters;
 mod disk_space;
 mod dispatch;
 mod reporting;
+mod reserve;
 mod routing;
 mod sessions;
 mod topology;
@@ -52,7 +53,14 @@ pub struct Now {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}. Nothing more can be confirmed, so the broker stops; what it confirmed before is on disk")]
-pub struct Failure(#[from] io::Error);
+pub struct Failure(io::Error);
+
+// Not `#[from]`, which would make the cause a source too, and have it printed twice.
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Failure {
+        Failure(error)
+    }
+}
 
 pub(crate) type Call = Box<dyn FnOnce(&mut Engine) + Send>;
 type Completion = Box<dyn FnOnce(&mut Engine) -> io::Result<()> + Send>;
@@ -92,6 +100,7 @@ pub struct Engine {
     transactions: transactions::Transactions,
     compaction: compaction::Compaction,
     disk_space: disk_space::DiskSpace,
+    reserve: reserve::Reserve,
     alarms: alarms::Alarms,
 }
 
@@ -107,6 +116,7 @@ impl Engine {
             store,
             now,
             started_at: now.epoch_ms,
+            reserve: reserve::Reserve::open(&*disk)?,
             disk,
             shared: shared.clone(),
             commands,

@@ -57,6 +57,10 @@ pub trait Disk: Send + Sync {
     /// Makes creations, renames and removals in a folder durable.
     fn sync_folder(&self, folder: &str) -> io::Result<()>;
     fn free_space(&self) -> io::Result<u64>;
+    /// Grows a file that only holds space, to `len` bytes. Does nothing where that would mean writing them.
+    fn set_aside(&self, _name: &str, _len: u64) -> io::Result<()> {
+        Ok(())
+    }
     fn synced_writer(&self) -> io::Result<Box<dyn SyncedWriter>>;
     /// The name as an operator would look for it.
     fn describe(&self, name: &str) -> String;

@@ -128,6 +128,15 @@ impl Disk for OsDisk {
         Ok(stats.f_bavail.saturating_mul(stats.f_frsize))
     }
 
+    fn set_aside(&self, name: &str, len: u64) -> io::Result<()> {
+        let opened = self.open_or_create(name)?;
+        let OsFile { file, path } = OsFile::of(&*opened);
+        match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len) {
+            Err(Errno::OPNOTSUPP) => Ok(()),
+            allocated => allocated.map_err(|errno| failed("grow", path)(errno.into())),
+        }
+    }
+
     fn synced_writer(&self) -> io::Result<Box<dyn SyncedWriter>> {
         if self.backend == Backend::Sync {
             return Ok(Box::new(SyncWriter::new()?));
@@ -165,7 +174,6 @@ pub(super) struct OsFile {
 }
 
 impl OsFile {
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only io_uring needs the descriptor"))]
     pub fn of(file: &dyn File) -> &OsFile {
         (file as &dyn Any).downcast_ref().expect("a writer is given the files of its own disk")
     }
