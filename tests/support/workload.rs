@@ -200,8 +200,7 @@ pub fn io_uring_or_fallback() -> &'static str {
     let refusal = run(&mut Folder::new("journal.type = 'io-uring'").serve(), "").failure();
     assert_mentions(&refusal, &["uring"]);
     // Written past the test runner's capture, so that it shows although the test passes.
-    writeln!(io::stderr(), "\nio_uring is NOT TESTED here; running journal.type = \"auto\" instead:\n{refusal}")
-        .unwrap();
+    _ = writeln!(io::stderr(), "\nio_uring is NOT TESTED here; running journal.type = \"auto\" instead:\n{refusal}");
     "auto"
 }
 
