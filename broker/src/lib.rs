@@ -6,6 +6,7 @@
 
 mod api;
 mod engine;
+pub mod offline;
 mod runner;
 mod state;
 mod storage;

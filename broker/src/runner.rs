@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
-use spillway_journal::disk::OsDisk;
+use spillway_journal::disk::{Disk, OsDisk};
 use tokio::time::Instant;
 
 use crate::{Backend, Broker, Config, Engine, Failure, Now, OpenError};
@@ -20,7 +20,9 @@ pub struct Runner {
 /// Locks the data folder and recovers what it holds. Blocks.
 pub fn open(data_dir: &Path, backend: Backend, config: Config) -> Result<(Broker, Runner), OpenError> {
     let started = Instant::now();
-    let (broker, engine) = Engine::open(Arc::new(OsDisk::open(data_dir, backend)?), config, now(started))?;
+    let disk: Arc<dyn Disk> = Arc::new(OsDisk::open(data_dir, backend)?);
+    crate::offline::prepare_to_serve(&disk)?;
+    let (broker, engine) = Engine::open(disk, config, now(started))?;
     Ok((broker, Runner { engine: Box::new(engine), started }))
 }
 

@@ -7,8 +7,9 @@ use std::io;
 use std::sync::Arc;
 
 use crate::disk::{self, BLOCK, Disk, File};
-use crate::format::FileHeader;
-use crate::{Damage, FORMAT_VERSION, StorageError};
+use crate::format::{BatchHeader, FileHeader};
+use crate::writer::FIRST_FILE_SIZE;
+use crate::{Damage, FORMAT_VERSION, Position, StorageError};
 
 pub const FOLDER: &str = "journal";
 const UNFINISHED: &str = "journal/new.tmp";
@@ -45,6 +46,22 @@ pub(crate) fn mark(disk: &dyn Disk, marker: Option<u64>, newest: u64) -> io::Res
     disk.sync_folder(FOLDER)
 }
 
+/// Makes a journal for a checkpoint that was written without one, and returns where it starts.
+///
+/// It has no first file, so it cannot pass for the whole history if the checkpoint is lost.
+pub fn create_empty(disk: &dyn Disk) -> io::Result<Position> {
+    let start = Position { file: Position::START.file + 1, ..Position::START };
+    disk.create_folder(FOLDER)?;
+    mark(disk, None, Position::START.file)?;
+    Preparation { number: start.file, size: FIRST_FILE_SIZE, recycled: None }.run(disk)?;
+    Ok(start)
+}
+
+/// The start of the oldest file that is left.
+pub fn oldest_position(disk: &dyn Disk) -> io::Result<Position> {
+    Ok(list(disk)?.files.first().map_or(Position::START, |&file| Position { file, ..Position::START }))
+}
+
 /// A journal file that is ready for batches, or holds some.
 #[derive(Clone)]
 pub struct Prepared {
@@ -63,6 +80,15 @@ impl Prepared {
         let header = header.ok_or_else(|| Damage::at(disk, &name, 0))?;
         StorageError::check_version(disk, &name, header.version)?;
         Ok(Prepared { header, file })
+    }
+
+    /// Opens a file whose header is damaged. Its first batch repeats the salt.
+    pub(crate) fn salvage(disk: &dyn Disk, number: u64) -> Option<Prepared> {
+        let file = disk.open(&file_name(number)).ok()?;
+        let first = file.read(BLOCK as u64, BLOCK).ok()?;
+        let salt = u64::from_le_bytes(*first.first_chunk()?);
+        BatchHeader::decode(&first, salt)?;
+        Some(Prepared { header: FileHeader { version: FORMAT_VERSION, number, size: file.size().ok()?, salt }, file })
     }
 }
 

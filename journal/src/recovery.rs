@@ -64,13 +64,7 @@ impl Recovery {
 
     fn damage(&self) -> Damage {
         let next = self.torn[0].start;
-        let broken = if next.sequence == self.end.sequence {
-            next
-        } else if next.file > self.end.file && next.offset > BLOCK as u64 {
-            Position { offset: BLOCK as u64, ..next }
-        } else {
-            self.end
-        };
+        let broken = self.end.break_before(next);
         Damage::at(&*self.disk, &broken.file_name(), broken.offset)
     }
 

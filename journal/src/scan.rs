@@ -26,6 +26,17 @@ impl Position {
     pub fn file_name(&self) -> String {
         file_name(self.file)
     }
+
+    /// Where the batch that should follow this position must have been, if `next` was found instead.
+    pub fn break_before(self, next: Position) -> Position {
+        if next.sequence == self.sequence {
+            next
+        } else if next.file > self.file && next.offset > BLOCK as u64 {
+            Position { offset: BLOCK as u64, ..next }
+        } else {
+            self
+        }
+    }
 }
 
 pub struct Scanner {
@@ -91,7 +102,9 @@ impl Scanner {
         self.current = None;
         self.offset = if number == self.from.file { self.from.offset } else { BLOCK as u64 };
         self.covered = 0..0;
-        let current = self.current.insert(Prepared::open(&*self.disk, number)?);
+        let opened = Prepared::open(&*self.disk, number);
+        let opened = opened.inspect_err(|_| self.current = Prepared::salvage(&*self.disk, number))?;
+        let current = self.current.insert(opened);
         let (len, expected) = (current.file.size()?, current.header.size);
         if len < expected {
             current.header.size = len;

@@ -12,7 +12,7 @@ use crate::format::padded_len;
 use crate::{Batch, Position, Preparation, Prepared};
 
 /// Files grow from this size up to the configured one, so that a new broker starts at once and a quiet one stays small.
-const FIRST_FILE_SIZE: u64 = 1 << 20;
+pub(crate) const FIRST_FILE_SIZE: u64 = 1 << 20;
 const GROWTH: u64 = 4;
 /// Prepared files kept ahead of the current one. They also take acknowledgements when the disk is full.
 const FILES_AHEAD: usize = 2;

@@ -21,14 +21,15 @@ impl From<bytes::TryGetError> for Malformed {
 pub struct StageId(pub NonZeroU64);
 
 /// The continuation of a message's sections, stored apart in chunks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LargeBody {
     pub stage: StageId,
     pub len: u64,
 }
 
 /// What the broker needs without reading the sections. Times are epoch milliseconds, and 0 is none.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Header {
     pub durable: bool,
     /// The sender's protocol has only text, so a property may stand for a number.

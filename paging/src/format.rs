@@ -38,7 +38,14 @@ impl Place {
             as u32
     }
 
-    pub(crate) fn padded_len(&self) -> u64 {
+    /// What the block that starts with `header` says of itself. Only reading it shows whether that is true.
+    pub(crate) fn claimed_by(header: &[u8]) -> Option<(LogId, Place)> {
+        let mut input = header.get(CHECKED_FROM + 4..HEADER_LEN).filter(|_| header.starts_with(MAGIC))?;
+        let log = input.get_u64_le();
+        Some((log, Place { page: input.get_u64_le(), at: input.get_u32_le(), len: input.get_u32_le() }))
+    }
+
+    pub fn padded_len(&self) -> u64 {
         u64::from(self.len).next_multiple_of(BLOCK as u64)
     }
 

@@ -14,6 +14,7 @@ mod pages;
 mod pressure;
 mod rewrite;
 mod store;
+mod survey;
 mod task;
 
 pub use block::{Tally, View};
@@ -22,6 +23,7 @@ pub use image::{BlockImage, Capture, LogImage, StoreImage};
 pub use log::{Limits, LogUsage};
 pub use offset_set::OffsetSet;
 pub use store::{Event, Liveness, Store, Unavailable};
+pub use survey::survey;
 pub use task::{Done, Task};
 
 /// Names a log. Never reused.

@@ -224,9 +224,12 @@ impl FromIterator<u64> for OffsetSet {
     }
 }
 
-/// Stored in Roaring's portable 64-bit format; the empty set takes no bytes.
+/// Stored in Roaring's portable 64-bit format; the empty set takes no bytes. As text, it is a list of runs.
 impl Serialize for OffsetSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            return serializer.collect_seq(self.runs().map(|run| (run.start, run.end)));
+        }
         if self.is_empty() {
             return serializer.serialize_bytes(&[]);
         }
@@ -238,6 +241,16 @@ impl Serialize for OffsetSet {
 
 impl<'de> Deserialize<'de> for OffsetSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<OffsetSet, D::Error> {
+        if deserializer.is_human_readable() {
+            let mut set = OffsetSet::default();
+            for (start, end) in Vec::<(u64, u64)>::deserialize(deserializer)? {
+                if start >= end || end - start > u32::MAX.into() {
+                    return Err(serde::de::Error::custom(format!("[{start}, {end}] is not a run of offsets")));
+                }
+                set.insert_range(start..end);
+            }
+            return Ok(set);
+        }
         match <&[u8]>::deserialize(deserializer)? {
             [] => Ok(OffsetSet::default()),
             bytes => (Bitmap64::try_deserialize::<Portable>(bytes).map(OffsetSet::from_bitmap))

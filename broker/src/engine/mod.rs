@@ -5,6 +5,7 @@
 
 mod admission;
 mod alarms;
+mod backup;
 mod bodies;
 mod commit;
 mod compaction;
@@ -31,6 +32,7 @@ use spillway_journal::StorageError;
 use spillway_journal::disk::Disk;
 use spillway_paging::{Event as StoreEvent, Store};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+pub(crate) use transactions::unwrap as unwrap_staged_send;
 
 use crate::api::handle::Shared;
 use crate::state::{STAGING, State};

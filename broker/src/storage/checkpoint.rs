@@ -20,30 +20,30 @@ const MAGIC: &[u8; 8] = b"SPILLCKP";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub position: Position,
-    last_id: u64,
-    next_staging_offset: u64,
-    settings: Vec<(String, Overrides)>,
-    addresses: Vec<AddressImage>,
-    queues: Vec<QueueImage>,
-    stages: Vec<(StageId, Stage)>,
+    pub last_id: u64,
+    pub next_staging_offset: u64,
+    pub settings: Vec<(String, Overrides)>,
+    pub addresses: Vec<AddressImage>,
+    pub queues: Vec<QueueImage>,
+    pub stages: Vec<(StageId, Stage)>,
     pub store: StoreImage,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct AddressImage {
-    id: AddressId,
-    definition: AddressDefinition,
-    is_blocked_by_hand: bool,
-    next_offset: u64,
-    large: BTreeMap<u64, StageId>,
+pub struct AddressImage {
+    pub id: AddressId,
+    pub definition: AddressDefinition,
+    pub is_blocked_by_hand: bool,
+    pub next_offset: u64,
+    pub large: BTreeMap<u64, StageId>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct QueueImage {
-    id: QueueId,
-    definition: QueueDefinition,
-    is_paused: bool,
-    backlog: Backlog,
+pub struct QueueImage {
+    pub id: QueueId,
+    pub definition: QueueDefinition,
+    pub is_paused: bool,
+    pub backlog: Backlog,
 }
 
 impl Checkpoint {
@@ -141,13 +141,17 @@ impl Checkpoint {
     }
 
     pub fn load(disk: &dyn Disk) -> Result<Option<Checkpoint>, StorageError> {
-        let bytes = match disk.open(Checkpoint::FILE) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            opened => opened.and_then(|file| file.read(0, file.size()? as usize))?,
-        };
+        match disk.open(Checkpoint::FILE) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            opened => Checkpoint::read(disk, &*opened?).map(Some),
+        }
+    }
+
+    pub fn read(disk: &dyn Disk, file: &dyn File) -> Result<Checkpoint, StorageError> {
+        let bytes = file.read(0, file.size()? as usize)?;
         let damaged = || Damage::new(disk, Checkpoint::FILE, "is damaged: it fails its checksum");
         let (version, payload) = summed::content(&bytes).and_then(|content| content.strip_prefix(MAGIC)?.split_first_chunk()).ok_or_else(damaged)?;
         StorageError::check_version(disk, Checkpoint::FILE, u32::from_le_bytes(*version))?;
-        Ok(Some(postcard::from_bytes(payload).map_err(|_| damaged())?))
+        Ok(postcard::from_bytes(payload).map_err(|_| damaged())?)
     }
 }

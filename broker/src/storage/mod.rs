@@ -4,5 +4,5 @@ mod checkpoint;
 mod recovery;
 mod summed;
 
-pub use checkpoint::Checkpoint;
-pub use recovery::{Recovered, recover};
+pub use checkpoint::{AddressImage, Checkpoint, QueueImage};
+pub use recovery::{Recovered, check_nothing_is_missing, records_of, recover, run_tasks};

@@ -1,10 +1,12 @@
 //! Rebuilds the state: loads the checkpoint, then applies the rest of the journal within the memory limits.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use spillway_journal::disk::Disk;
 use spillway_journal::{Damage, Journal, Position, Recovery, StorageError};
+use spillway_message::Malformed;
 use spillway_paging::Store;
 
 use super::Checkpoint;
@@ -39,21 +41,18 @@ pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recove
     store.remove_unlisted(&**disk)?;
 
     let (mut replayed_bytes, mut replayed_records, mut reported_at) = (0, 0, Instant::now());
-    while let Some(mut batch) = recovery.next_batch()? {
+    while let Some(batch) = recovery.next_batch()? {
         replayed_bytes += batch.len() as u64;
-        while !batch.is_empty() {
-            let Ok(record) = Record::decode(&mut batch) else {
-                let Position { offset, .. } = recovery.position();
-                let problem = format!("has a record that cannot be read, before byte {offset}");
-                return Err(Damage::new(&**disk, &recovery.position().file_name(), problem).into());
-            };
-            state.apply(&mut store, record, now);
+        let replayed = records_of(batch).try_for_each(|record| {
             replayed_records += 1;
+            record.map(|record| state.apply(&mut store, record, now))
+        });
+        if replayed.is_err() {
+            let Position { offset, .. } = recovery.position();
+            let problem = format!("has a record that cannot be read, before byte {offset}");
+            return Err(Damage::new(&**disk, &recovery.position().file_name(), problem).into());
         }
-        state.agenda.relieved.clear();
-        while let Some(task) = store.next_task(&state) {
-            store.complete(task.run(&**disk), &state)?;
-        }
+        run_tasks(&mut state, &mut store, &**disk)?;
         if reported_at.elapsed() >= PROGRESS_EVERY {
             reported_at = Instant::now();
             tracing::info!(
@@ -72,8 +71,22 @@ pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recove
     })
 }
 
+/// Nothing that follows an error has any meaning.
+pub fn records_of(mut batch: &[u8]) -> impl Iterator<Item = Result<Record, Malformed>> {
+    std::iter::from_fn(move || (!batch.is_empty()).then(|| Record::decode(&mut batch)))
+}
+
+/// Keeps the store within its limits while there is no engine. Blocks.
+pub fn run_tasks(state: &mut State, store: &mut Store, disk: &dyn Disk) -> io::Result<()> {
+    state.agenda.relieved.clear();
+    while let Some(task) = store.next_task(state) {
+        store.complete(task.run(disk), state)?;
+    }
+    Ok(())
+}
+
 /// Without a checkpoint, the folder is new or its journal is whole from the first file on.
-fn check_nothing_is_missing(disk: &dyn Disk) -> Result<(), StorageError> {
+pub fn check_nothing_is_missing(disk: &dyn Disk) -> Result<(), StorageError> {
     let journal = disk.list(spillway_journal::FOLDER)?;
     let files = journal.iter().filter(|name| name.ends_with(".log")).count() as u64;
     // Files that await recycling keep their names, so the first one may outlast later ones.

@@ -1,0 +1,80 @@
+//! Work on a data folder that no engine is using.
+//!
+//! [`Contents`] reads a folder without changing it, and gives it out as lines. A builder makes a new folder from
+//! lines. Export and import put JSON between the two, a repair joins them directly, and verify only reads.
+
+mod backup;
+mod batches;
+mod builder;
+mod contents;
+mod discard;
+mod folder;
+mod lines;
+mod mend;
+mod messages;
+mod repair;
+mod restore;
+mod summary;
+mod transfer;
+
+use std::io;
+use std::time::{Duration, SystemTime};
+
+pub use backup::{Backup, receive_backup};
+pub use contents::Contents;
+pub use messages::Findings;
+pub use repair::{Repaired, repair};
+pub(crate) use restore::prepare_to_serve;
+pub use restore::restore;
+use spillway_journal::{Damage, StorageError};
+pub use transfer::import;
+
+use crate::Config;
+
+/// Is told now and then how many entries have been read, and of how many.
+pub type Progress<'a> = &'a dyn Fn(u64, u64);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        Error::Storage(error.into())
+    }
+}
+
+impl From<Damage> for Error {
+    fn from(damage: Damage) -> Error {
+        Error::Storage(damage.into())
+    }
+}
+
+fn ensure(condition: bool, problem: impl FnOnce() -> String) -> Result<(), Error> {
+    if condition { Ok(()) } else { Err(Error::Invalid(problem())) }
+}
+
+/// The tools read no configuration file, and without an engine only the memory limit matters.
+fn config() -> Config {
+    Config {
+        global_max_size: 32 << 20,
+        max_message_size: u64::MAX,
+        min_disk_free: 0,
+        journal_file_size: 1 << 20,
+        compact_min_files: 0,
+        compact_percentage: 0,
+        address_settings: Vec::new(),
+    }
+}
+
+fn since_epoch() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+fn now() -> u64 {
+    since_epoch().as_millis() as u64
+}
