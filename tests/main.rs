@@ -1,6 +1,7 @@
 //! Black-box tests of the `spillway` binary: each starts its own broker and uses only its sockets, log and exit status.
 
 mod acknowledgements;
+mod backup;
 mod bad_input;
 mod bodies;
 mod commands;
@@ -8,6 +9,7 @@ mod compaction;
 mod configuration;
 mod crashes;
 mod damage;
+mod export;
 mod handshake;
 mod headers;
 mod heart_beats;
@@ -20,6 +22,7 @@ mod queues;
 mod receipts;
 mod recovery;
 mod redelivery;
+mod repair;
 mod rest;
 mod support;
 mod topics;

@@ -2,6 +2,7 @@
 
 mod access;
 mod addresses;
+mod backup;
 mod extract;
 mod metrics;
 mod problem;
@@ -66,6 +67,7 @@ fn routes() -> Router<Admin> {
     let api = Router::new()
         .route("/broker", get(status::broker))
         .route("/journal/compact", post(status::compact))
+        .route("/backup", post(backup::stream))
         .merge(settings::routes())
         .merge(addresses::routes())
         .merge(queues::routes());

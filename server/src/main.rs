@@ -1,6 +1,9 @@
 //! The `spillway` program.
 
+mod backup;
 mod config;
+mod data;
+mod progress;
 mod serve;
 
 use std::io::{self, IsTerminal, Write};
@@ -28,6 +31,11 @@ enum Command {
     Receive(ReceiveArgs),
     /// Measure a broker's rate and latency, and verify what it delivers
     Perf(PerfArgs),
+    /// Copy the data of a running broker
+    Backup(backup::BackupArgs),
+    /// Work on the files of a stopped broker
+    #[command(subcommand)]
+    Data(data::DataCommand),
     /// Work with configuration files
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -47,6 +55,8 @@ fn main() -> ExitCode {
         Command::Send(args) => spillway_client::send(args),
         Command::Receive(args) => spillway_client::receive(args),
         Command::Perf(args) => spillway_client::perf(args),
+        Command::Backup(args) => backup::run(&args),
+        Command::Data(command) => data::run(command),
         Command::Config(ConfigCommand::Check { file }) => check_config(&file),
     };
     match outcome {

@@ -3,6 +3,7 @@
 mod admin;
 mod broker;
 mod client;
+mod data;
 mod frame;
 mod payload;
 mod program;

@@ -1,0 +1,150 @@
+//! `spillway data verify` and `repair` on damaged folders.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::support::{Broker, Frame, assert_mentions, numbered, numbers, random_bytes, sends, texts};
+
+const PAGING: &str = "max-size-bytes = '64KiB'";
+
+/// Returns the report, with the broker serving again.
+#[track_caller]
+fn repair(broker: &mut Broker, damaged_file: &str) -> String {
+    let verified = broker.folder.data("verify");
+    assert_mentions(&verified.stdout, &[damaged_file, "spillway data repair"]);
+    verified.failure();
+    broker.folder.data("export").failure();
+    let before = broker.folder.files("data");
+    let report = broker.folder.data("repair").success();
+    let (_, originals) = report.trim_end().rsplit_once("the originals are in ").unwrap();
+    assert!(broker.folder.files(originals).values().eq(before.values()), "the originals have changed");
+    broker.folder.data("verify").success();
+    broker.start_again();
+    report
+}
+
+/// Stops it with everything still in the journal, and all but the last batch attested.
+fn kill(broker: &mut Broker) {
+    broker.connect().send("last", "attests");
+    broker.kill();
+}
+
+#[test]
+fn an_intact_folder_is_left_alone() {
+    let mut broker = Broker::start("");
+    kill(&mut broker);
+    let before = broker.folder.files("data");
+    assert_mentions(&broker.folder.data("repair").success(), &["nothing was changed"]);
+    assert!(before == broker.folder.files("data"));
+}
+
+#[test]
+fn the_batches_after_a_damaged_one_are_salvaged_and_no_offset_is_reused() {
+    let mut broker = Broker::start("");
+    let mut client = broker.connect();
+    sends("q", 0..5, 100).for_each(|send| client.request(send));
+    kill(&mut broker);
+    let file = broker.folder.damage("data/journal", &numbered(2, 100));
+    assert_mentions(&repair(&mut broker, &file), &["may be redelivered"]);
+    broker.connect().request_all(sends("q", 5..6, 100));
+    let messages = broker.drain("q");
+    assert_eq!(numbers(&messages), [0, 1, 3, 4, 5]);
+    assert!(messages[4].header("offset").parse::<u64>().unwrap() > 1 << 40);
+}
+
+#[test]
+fn a_damaged_journal_file_header_loses_nothing() {
+    let mut broker = Broker::start("");
+    broker.connect().request_all(sends("q", 0..5, 100));
+    kill(&mut broker);
+    let file = broker.folder.damage("data/journal", b"SPILLJNL");
+    repair(&mut broker, &file);
+    broker.assert_drains("q", 0..5);
+}
+
+#[test]
+fn the_messages_of_a_queue_whose_creation_is_lost_get_a_new_one() {
+    let mut broker = Broker::start("");
+    broker.api("PUT", "/queues/nameless", Value::Null).ok();
+    broker.connect().request_all(sends("nameless", 0..5, 100));
+    kill(&mut broker);
+    let file = broker.folder.damage("data/journal", b"nameless");
+    assert_mentions(&repair(&mut broker, &file), &["recovered.2"]);
+    broker.assert_drains("recovered.2", 0..5);
+}
+
+#[test]
+fn losing_any_one_batch_leaves_a_folder_that_can_be_repaired() {
+    let mut broker = Broker::start("");
+    let mut client = broker.connect();
+    for _ in 0..2 {
+        client.send("q", "first");
+        client.send("q", random_bytes(1_100_000));
+        client.subscribe("q", "client-individual");
+        client.consume(2);
+        client.request(Frame::new("UNSUBSCRIBE").with("id", "q"));
+        client.send("q", "left");
+        broker.api("DELETE", "/addresses/q", Value::Null).ok();
+    }
+    client.send("q", "kept");
+    kill(&mut broker);
+    let files = broker.folder.files("data/journal");
+    for (path, bytes) in files.iter().filter(|(path, _)| path.extension().is_some_and(|extension| extension == "log")) {
+        let salt = &bytes[28..36];
+        for at in (4096..bytes.len()).step_by(4096).filter(|&at| bytes[at..].starts_with(salt)) {
+            fs::remove_dir_all(broker.folder.path("data")).unwrap();
+            fs::create_dir_all(broker.folder.path("data/journal")).unwrap();
+            files.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+            fs::write(path, [&bytes[..at], &[!bytes[at]], &bytes[at + 1..]].concat()).unwrap();
+            broker.folder.data("repair").success();
+            broker.folder.data("verify").success();
+            broker.start_again();
+            broker.kill();
+        }
+    }
+}
+
+#[test]
+fn a_damaged_page_loses_one_block_and_the_report_lists_it() {
+    let mut broker = Broker::with_settings("q", PAGING);
+    broker.connect().request_all(sends("q", 0..2000, 1000));
+    broker.stop();
+    let file = broker.folder.damage("data/paging", &numbered(1000, 1000));
+    let report = repair(&mut broker, &file);
+    let kept = numbers(&broker.drain("q"));
+    let lost = Vec::from_iter((0..2000).filter(|number| !kept.contains(number)));
+    assert!(lost.contains(&1000) && lost.len() < 260, "{lost:?}");
+    assert_mentions(&report, &[&format!("lost {} messages, at offsets {}", lost.len(), lost[0])]);
+}
+
+#[test]
+fn a_message_whose_large_body_is_damaged_is_dropped_whole() {
+    let mut broker = Broker::start("");
+    let (mut client, body) = (broker.connect(), random_bytes(2_000_000));
+    client.send("q", body.clone());
+    client.send("q", "small");
+    broker.stop();
+    let file = broker.folder.damage("data/paging", &body[1_000_000..1_000_016]);
+    assert_mentions(&repair(&mut broker, &file), &["lost 1 messages, at offsets 0"]);
+    assert_eq!(texts(&broker.drain("q")), ["small"]);
+}
+
+#[test]
+fn without_a_checkpoint_pages_and_journal_give_the_messages_back_in_order() {
+    for is_missing in [false, true] {
+        let journal = "journal = { file-size = '256KiB', compact-min-files = 2 }";
+        let mut broker = Broker::start(&format!("{journal}\naddress-settings.q.{PAGING}"));
+        broker.connect().request_all(sends("q", 0..3000, 1000));
+        broker.compact();
+        broker.connect().request_all(sends("q", 3000..3010, 1000));
+        kill(&mut broker);
+        broker.folder.damage("data/checkpoint", b"SPILLCKP");
+        if is_missing {
+            fs::remove_file(broker.folder.path("data/checkpoint")).unwrap();
+            _ = fs::remove_file(broker.folder.path("data/journal/000000000001.log"));
+        }
+        let report = repair(&mut broker, "checkpoint");
+        broker.assert_drains(if report.contains("recovered.2") { "recovered.2" } else { "q" }, 0..3010);
+    }
+}
