@@ -94,7 +94,8 @@ impl Store {
         }
         self.pressure.level = level;
         self.pressure.review_at = (budget - budget / 16).max(used + budget / 32);
-        let over: Vec<LogId> = self.logs.iter().filter(|(_, log)| log.exceeds(log.resident, level)).map(|(&id, _)| id).collect();
+        let over: Vec<LogId> =
+            self.logs.iter().filter(|(_, log)| log.exceeds(log.resident, level)).map(|(&id, _)| id).collect();
         self.pressure.is_tick_due = !over.is_empty();
         sorted(over).for_each(|id| self.relieve(id));
     }

@@ -150,7 +150,9 @@ impl Checkpoint {
     pub fn read(disk: &dyn Disk, file: &dyn File) -> Result<Checkpoint, StorageError> {
         let bytes = file.read(0, file.size()? as usize)?;
         let damaged = || Damage::new(disk, Checkpoint::FILE, "is damaged: it fails its checksum");
-        let (version, payload) = summed::content(&bytes).and_then(|content| content.strip_prefix(MAGIC)?.split_first_chunk()).ok_or_else(damaged)?;
+        let (version, payload) = summed::content(&bytes)
+            .and_then(|content| content.strip_prefix(MAGIC)?.split_first_chunk())
+            .ok_or_else(damaged)?;
         StorageError::check_version(disk, Checkpoint::FILE, u32::from_le_bytes(*version))?;
         Ok(postcard::from_bytes(payload).map_err(|_| damaged())?)
     }

@@ -19,7 +19,13 @@ pub struct SummedWriter<'a> {
 
 impl SummedWriter<'_> {
     pub fn new(file: &dyn File) -> SummedWriter<'_> {
-        SummedWriter { file, buffer: disk::buffer(BLOCK), written: 0, sum: Digest::new(CrcAlgorithm::Crc32Iscsi), result: Ok(()) }
+        SummedWriter {
+            file,
+            buffer: disk::buffer(BLOCK),
+            written: 0,
+            sum: Digest::new(CrcAlgorithm::Crc32Iscsi),
+            result: Ok(()),
+        }
     }
 
     pub fn finish(mut self) -> io::Result<()> {
