@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::FullPolicy::{self, Block, Drop, Fail, Page};
-use crate::{BadValue, RoutingType, SettingError, read};
+use crate::{BadValue, RateUnit, RoutingType, SettingError, SlowConsumerPolicy, read};
 
 /// A row of the table, in a form that code can loop over.
 pub(crate) struct Setting {
@@ -52,10 +52,29 @@ address_settings! {
     "redelivery-delay-multiplier" => redelivery_delay_multiplier: f64 = 1.0, read::multiplier;
     /// `None` stands for ten times `redelivery_delay`.
     "max-redelivery-delay" => max_redelivery_delay: Option<u64> = None, read::time_limit;
+    /// `None` drops what expires.
+    "expiry-address" => expiry_address: Option<String> = None, read::address;
+    /// The time to live of a message that brings none.
+    "expiry-delay" => expiry_delay: Option<u64> = None, read::time_limit;
+    /// 0 turns duplicate detection off.
+    "id-cache-size" => id_cache_size: u64 = 20_000, read::count_in(0..=10_000_000);
     "auto-create-queues" => auto_create_queues: bool = true, read::flag;
     "auto-delete-queues" => auto_delete_queues: bool = false, read::flag;
     "default-address-routing-type" => default_address_routing_type: RoutingType = RoutingType::Anycast,
         read::one_of(RoutingType::ALL);
+    "default-last-value-key" => default_last_value_key: Option<String> = None, read::header_name;
+    "default-last-value-queue" => default_last_value_queue: bool = false, read::flag;
+    "default-ring-size" => default_ring_size: Option<u64> = None, read::positive_limit;
+    "default-exclusive-queue" => default_exclusive_queue: bool = false, read::flag;
+    "default-non-destructive" => default_non_destructive: bool = false, read::flag;
+    "default-purge-on-no-consumers" => default_purge_on_no_consumers: bool = false, read::flag;
+    "default-max-consumers" => default_max_consumers: Option<u64> = None, read::count_limit;
+    "slow-consumer-threshold" => slow_consumer_threshold: Option<u64> = None, read::count_limit;
+    "slow-consumer-threshold-measurement-unit" => slow_consumer_threshold_measurement_unit: RateUnit =
+        RateUnit::PerSecond, read::one_of(RateUnit::ALL);
+    "slow-consumer-check-period" => slow_consumer_check_period: u64 = 5000, read::time_of_at_least(100);
+    "slow-consumer-policy" => slow_consumer_policy: SlowConsumerPolicy = SlowConsumerPolicy::Notify,
+        read::one_of(SlowConsumerPolicy::ALL);
 }
 
 pub fn setting_names() -> impl Iterator<Item = &'static str> {
@@ -72,7 +91,8 @@ impl Setting {
     pub fn discards(&self, value: &Value) -> bool {
         match self.name {
             "address-full-policy" | "page-full-policy" => value == Drop.as_str(),
-            "max-delivery-attempts" => true,
+            "max-delivery-attempts" | "expiry-delay" | "default-ring-size" => true,
+            "default-last-value-key" | "default-last-value-queue" | "default-purge-on-no-consumers" => true,
             _ => false,
         }
     }
@@ -101,4 +121,6 @@ to_json! {
     Option<String>: name => name.as_deref().unwrap_or_default().into();
     FullPolicy: policy => policy.as_str().into();
     RoutingType: routing => routing.as_str().into();
+    RateUnit: unit => unit.as_str().into();
+    SlowConsumerPolicy: policy => policy.as_str().into();
 }

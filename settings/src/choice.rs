@@ -62,3 +62,29 @@ choice! {
     /// Whether a message goes to one of an address's queues or to all of them.
     RoutingType { Anycast = "ANYCAST", Multicast = "MULTICAST" }
 }
+
+choice! {
+    /// What happens to a consumer that stays below `slow-consumer-threshold`.
+    SlowConsumerPolicy { Notify = "NOTIFY", Kill = "KILL" }
+}
+
+choice! {
+    /// The span of time that a rate counts messages over.
+    RateUnit {
+        PerSecond = "MESSAGES_PER_SECOND",
+        PerMinute = "MESSAGES_PER_MINUTE",
+        PerHour = "MESSAGES_PER_HOUR",
+        PerDay = "MESSAGES_PER_DAY"
+    }
+}
+
+impl RateUnit {
+    pub fn millis(self) -> u64 {
+        match self {
+            Self::PerSecond => 1000,
+            Self::PerMinute => 60_000,
+            Self::PerHour => 3_600_000,
+            Self::PerDay => 86_400_000,
+        }
+    }
+}

@@ -10,7 +10,7 @@ mod table;
 mod units;
 
 pub use address::{AddressSettings, setting_names};
-pub use choice::{FullPolicy, RoutingType};
+pub use choice::{FullPolicy, RateUnit, RoutingType, SlowConsumerPolicy};
 pub use error::{BadValue, SettingError};
 pub use overrides::{Overrides, SettingsChange};
 pub use pattern::{PatternMap, is_pattern};

@@ -64,8 +64,14 @@ pub(crate) fn size_limit(value: &Value) -> Result<Option<u64>, BadValue> {
     optional(value, SIZE, |text| parse_size(text).ok())
 }
 
-pub(crate) fn count_limit(value: &Value) -> Result<Option<u64>, BadValue> {
+pub fn count_limit(value: &Value) -> Result<Option<u64>, BadValue> {
     optional(value, "a whole number", |text| text.parse::<i64>().ok()?.try_into().ok())
+}
+
+pub fn positive_limit(value: &Value) -> Result<Option<u64>, BadValue> {
+    optional(value, "a whole number of at least 1", |text| {
+        text.parse().ok().filter(|&count| count > 0).map(i64::unsigned_abs)
+    })
 }
 
 pub(crate) fn attempt_limit(value: &Value) -> Result<Option<u64>, BadValue> {
@@ -75,6 +81,13 @@ pub(crate) fn attempt_limit(value: &Value) -> Result<Option<u64>, BadValue> {
 
 pub(crate) fn time(value: &Value) -> Result<u64, BadValue> {
     parsed(value, TIME, |text| parse_duration(text).ok())
+}
+
+pub fn time_of_at_least(least: u64) -> impl Fn(&Value) -> Result<u64, BadValue> {
+    move |value| match time(value)? {
+        millis if millis >= least => Ok(millis),
+        _ => Err(BadValue::new(format!("a time of at least {least} milliseconds, such as \"5s\""), value)),
+    }
 }
 
 pub(crate) fn time_limit(value: &Value) -> Result<Option<u64>, BadValue> {
@@ -92,4 +105,9 @@ pub(crate) fn address(value: &Value) -> Result<Option<String>, BadValue> {
         Some(name) if !crate::is_pattern(name) && crate::check_match(name).is_ok() => Ok(Some(name.into())),
         _ => Err(BadValue::new("an address name without wildcards, or \"\" for none", value)),
     }
+}
+
+pub fn header_name(value: &Value) -> Result<Option<String>, BadValue> {
+    let name = value.as_str().ok_or_else(|| BadValue::new("a header's name, or \"\" for none", value))?;
+    Ok((!name.is_empty()).then(|| name.into()))
 }
