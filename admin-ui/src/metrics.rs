@@ -49,6 +49,7 @@ const ADDRESS: &[Metric<AddressReport>] = &[
     ("address_dropped_total", "Messages discarded by a DROP policy.", |a| a.dropped_count as f64),
     ("address_rejected_total", "Messages refused by a FAIL policy.", |a| a.rejected_count as f64),
     ("address_unrouted_total", "Messages that no queue took.", |a| a.unrouted_count as f64),
+    ("address_duplicate_total", "Messages left out for their duplicate id.", |a| a.duplicate_count as f64),
 ];
 
 #[rustfmt::skip]
@@ -65,6 +66,9 @@ const QUEUE: &[Metric<QueueReport>] = &[
     ("queue_redelivered_total", "Messages returned for another delivery.", |q| q.redelivered_count as f64),
     ("queue_dead_lettered_total", "Messages moved to a dead-letter queue.", |q| q.dead_lettered_count as f64),
     ("queue_purged_total", "Messages removed by a purge.", |q| q.purged_count as f64),
+    ("queue_expired_total", "Messages that expired, dropped or moved.", |q| q.expired_count as f64),
+    ("queue_replaced_total", "Messages replaced by a later value of their key.", |q| q.replaced_count as f64),
+    ("queue_displaced_total", "Messages pushed out of a full ring.", |q| q.displaced_count as f64),
 ];
 
 pub async fn scrape(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {

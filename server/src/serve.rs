@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spillway_admin_ui::Admin;
-use spillway_broker::Broker;
+use spillway_broker::{Broker, QueueSpec};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
@@ -61,6 +62,7 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
         }
     };
     let mut runner = tokio::spawn(runner.run());
+    declare(config.queues, &broker).await?;
     let stomp = tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, broker.clone(), stop.clone()));
     admin.set_ready(broker.clone());
     info!("ready");
@@ -81,6 +83,18 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     runner.await??;
     info!("stopped");
     Ok(())
+}
+
+/// All at once, so that the declarations share their syncs.
+async fn declare(queues: Vec<(String, QueueSpec)>, broker: &Broker) -> Result<()> {
+    let declarations = JoinSet::from_iter(queues.into_iter().map(|(name, spec)| {
+        let broker = broker.clone();
+        async move {
+            let declared = broker.create_queue(name.clone(), spec).await;
+            declared.map(drop).with_context(|| format!("cannot declare [queues.{name:?}]"))
+        }
+    }));
+    declarations.join_all().await.into_iter().collect()
 }
 
 fn listen(name: &str, address: SocketAddr) -> Result<TcpListener> {

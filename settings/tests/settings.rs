@@ -78,7 +78,11 @@ fn the_api_overrides_the_file_key_by_key_and_outlasts_a_reload() {
 
 #[test]
 fn dead_letters_are_discarded_only_by_a_match_meant_for_them() {
-    let lossy = patch(json!({"address-full-policy": "DROP", "page-full-policy": "DROP", "max-delivery-attempts": 3}));
+    let lossy = patch(json!({
+        "address-full-policy": "DROP", "page-full-policy": "DROP", "max-delivery-attempts": 3, "expiry-delay": "1h",
+        "default-ring-size": 5, "default-last-value-queue": true, "default-last-value-key": "k",
+        "default-purge-on-no-consumers": true,
+    }));
     let mut table = SettingsTable::default();
     table.change("#", &lossy);
     assert_eq!(table.resolve("DLQ.a"), AddressSettings { max_delivery_attempts: None, ..AddressSettings::default() });

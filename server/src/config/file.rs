@@ -6,15 +6,19 @@ use std::path::Path;
 use anyhow::{Error, Result, anyhow};
 use serde::Deserialize;
 use serde_json::Value;
+use spillway_broker::{Divert, QueueSpec};
 use spillway_settings::{Overrides, SettingError, check_match, setting_names};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
 
 use super::Config;
 use super::keys::KEYS;
+use super::named::{self, DIVERT, Field, QUEUE};
 
 const ADDRESS_SETTINGS: &str = "address-settings";
-const TABLES: [&str; 3] = ["listen", "journal", ADDRESS_SETTINGS];
+const QUEUES: &str = "queues";
+const DIVERTS: &str = "diverts";
+const TABLES: [&str; 6] = ["listen", "journal", "limits", ADDRESS_SETTINGS, QUEUES, DIVERTS];
 
 type Name<'a> = Spanned<DeString<'a>>;
 type Item<'a> = Spanned<DeValue<'a>>;
@@ -29,6 +33,17 @@ pub fn parse(path: &Path, text: &str) -> Result<Config> {
                 for (pattern, settings) in file.table(name, item)? {
                     let overrides = file.overrides(pattern, settings)?;
                     config.broker.address_settings.push((pattern.get_ref().to_string(), overrides));
+                }
+            }
+            QUEUES => {
+                for (name, keys) in file.table(name, item)? {
+                    let spec = file.named(QUEUES, name, keys, QUEUE, QueueSpec::default())?;
+                    config.queues.push((name.get_ref().to_string(), spec));
+                }
+            }
+            DIVERTS => {
+                for (name, keys) in file.table(name, item)? {
+                    config.broker.diverts.push(file.divert(name, keys)?);
                 }
             }
             table if TABLES.contains(&table) => {
@@ -69,6 +84,36 @@ impl File<'_> {
             overrides.set(name.get_ref(), &self.value(name, item)?).map_err(|error| self.refusal(name, &error))?;
         }
         Ok(overrides)
+    }
+
+    fn divert(&self, name: &Name, keys: &Item) -> Result<Divert> {
+        let divert = self.named(DIVERTS, name, keys, DIVERT, named::blank_divert(name.get_ref().to_string()))?;
+        if divert.address.is_empty() || divert.forwarding_address.is_empty() {
+            return Err(self.error(name, format!("the divert {name} needs both address and forwarding-address")));
+        }
+        if divert.address == divert.forwarding_address {
+            return Err(self.error(name, format!("the divert {name} forwards to its own address")));
+        }
+        Ok(divert)
+    }
+
+    /// Reads the keys of `[kind.name]` into `target`.
+    fn named<T>(&self, kind: &str, name: &Name, keys: &Item, fields: &[Field<T>], mut target: T) -> Result<T> {
+        named::name(&name.get_ref().as_ref().into()).map_err(|problem| self.error(name, problem))?;
+        let form = format!("keys go under one quoted name, as in [{kind}.\"orders.eu\"]");
+        let unexpected = |name: &Name| self.error(name, format!("unexpected {:?}: {form}", name.get_ref()));
+        for (key, item) in keys.get_ref().as_table().ok_or_else(|| unexpected(name))? {
+            if item.get_ref().is_table() {
+                return Err(unexpected(key));
+            }
+            let Some(field) = fields.iter().find(|field| field.name == key.get_ref()) else {
+                let valid = fields.iter().map(|field| field.name);
+                return Err(self.refusal(key, &SettingError::unknown_key(key.get_ref(), valid)));
+            };
+            (field.set)(&mut target, &self.value(key, item)?)
+                .map_err(|problem| self.error(key, format!("{key}: {problem}")))?;
+        }
+        Ok(target)
     }
 
     fn table<'a>(&self, name: &Name, item: &'a Item<'a>) -> Result<&'a DeTable<'a>> {

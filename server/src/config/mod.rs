@@ -2,6 +2,7 @@
 
 mod file;
 mod keys;
+mod named;
 #[cfg(test)]
 mod tests;
 
@@ -11,7 +12,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use spillway_admin_ui::Origin;
-use spillway_broker::Backend;
+use spillway_broker::{Backend, QueueSpec};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use self::keys::KEYS;
@@ -43,6 +44,7 @@ pub struct Config {
     pub allow_anonymous: bool,
     pub allowed_origins: Vec<Origin>,
     pub backend: Backend,
+    pub queues: Vec<(String, QueueSpec)>,
     pub broker: spillway_broker::Config,
 }
 
@@ -56,6 +58,7 @@ impl Default for Config {
             allow_anonymous: false,
             allowed_origins: Vec::new(),
             backend: Backend::Auto,
+            queues: Vec::new(),
             broker: spillway_broker::Config {
                 global_max_size: usable_memory().map_or(u64::MAX, |bytes| bytes / 4).clamp(1 << 20, 1 << 30),
                 max_message_size: 128 << 20,
@@ -63,7 +66,10 @@ impl Default for Config {
                 journal_file_size: 32 << 20,
                 compact_min_files: 10,
                 compact_percentage: 30,
+                transaction_timeout: 5 * 60_000,
+                max_transaction_size: 16 << 30,
                 address_settings: Vec::new(),
+                diverts: Vec::new(),
             },
         }
     }

@@ -14,7 +14,8 @@ fn the_sample_file_holds_the_defaults() {
     let limits = |config: &Config| {
         let broker = &config.broker;
         let journal = (broker.journal_file_size, broker.compact_min_files, broker.compact_percentage);
-        (config.stomp, config.amqp, config.admin, broker.max_message_size, broker.min_disk_free, journal)
+        let transactions = (broker.transaction_timeout, broker.max_transaction_size);
+        (config.stomp, config.amqp, config.admin, broker.max_message_size, broker.min_disk_free, journal, transactions)
     };
     let sample = parse(SAMPLE).unwrap();
     assert_eq!(limits(&sample), limits(&Config::default()));
@@ -25,7 +26,8 @@ fn the_sample_file_holds_the_defaults() {
 
 #[test]
 fn the_sample_and_the_manual_name_every_key() {
-    for name in KEYS.iter().map(|key| key.name).chain(setting_names()) {
+    let fields = named::QUEUE.iter().map(|field| field.name).chain(named::DIVERT.iter().map(|field| field.name));
+    for name in KEYS.iter().map(|key| key.name).chain(setting_names()).chain(fields) {
         assert!(MANUAL.contains(&format!("`{name}`")), "{name}");
         assert!(SAMPLE.contains(&format!("{} = ", name.rsplit('.').next().unwrap())), "{name}");
     }
@@ -57,6 +59,14 @@ fn an_error_names_the_line_the_key_and_the_remedy() {
         ("[address-settings.a]\n\ndisk-full-policy = 'x'", "line 3: disk-full-policy: expected one of BLOCK, FAIL"),
         ("[address-settings.a.b]\nmax-size-bytes = 1", r#"line 1: unexpected "b": settings go under one quoted match"#),
         ("allowed-origins = ['example.com']", "line 1: allowed-origins: expected an origin"),
+        ("[queues.a]\n\nfilter = 'n >'", "line 3: filter: "),
+        ("[queues.a]\nring-size = 0", "line 2: ring-size: expected a whole number of at least 1, or -1"),
+        ("[queues.a]\nring = 1", r#"line 2: unknown key "ring"; the nearest valid name is "ring-size""#),
+        ("[queues.a.b]", r#"line 1: unexpected "b": keys go under one quoted name"#),
+        ("[queues.'a::b']", "line 1: expected a name"),
+        ("[diverts.d]\naddress = 'a'", "line 1: the divert d needs both address and forwarding-address"),
+        ("[diverts.d]\naddress = 'a'\nforwarding-address = 'a'", "line 1: the divert d forwards to its own address"),
+        ("[diverts.d]\nforwarding-address = 'a.#'", "line 2: forwarding-address: expected an address name without"),
         ("\n\nmin-disk-free = 1 GiB", "line 3: "),
     ] {
         let error = parse(text).err().expect(text).to_string();
