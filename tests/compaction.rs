@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Broker, Frame, numbers, sends, texts, wait_for};
+use crate::support::{Broker, Frame, epoch_millis, numbers, sends, texts, three_ways, wait_for};
 
 const SMALL_FILES: &str = "journal = { file-size = '256KiB', compact-min-files = 4 }";
 
@@ -32,6 +32,20 @@ fn the_journal_stays_bounded_while_one_message_is_never_acknowledged() {
 
     broker.kill_and_restart();
     assert_eq!(texts(&broker.drain("q")), ["pinned"]);
+}
+
+#[test]
+fn disk_use_levels_off_when_traffic_leaves_only_by_expiry() {
+    let config = format!("{SMALL_FILES}\naddress-settings.q = {{ expiry-delay = 50, page-size-bytes = '256KiB' }}");
+    three_ways(&config, |broker| {
+        broker.send_all([Frame::send("q", "pinned").with("expires", epoch_millis() + 3_600_000)]);
+        broker.send_all(sends("q", 0..2000, 4000));
+        broker.interlude();
+        broker.send_all(sends("q", 0..2000, 4000));
+        broker.wait_for_queue("q", "message_count", 1);
+        wait_for_folder_within(broker, "data", 7 << 20);
+        assert_eq!(texts(&broker.subscriber("q", &[]).consume(1)), ["pinned"]);
+    });
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Broker, Folder, Frame, assert_mentions, numbers, random_bytes, sends, texts};
+use crate::support::{Broker, Folder, Frame, assert_mentions, epoch_millis, numbers, random_bytes, sends, texts};
 
 const SMALL: &str = r#"{"spillway":{"version":1}}
 {"address":{"id":1,"definition":{"name":"q","routing":null},"is_blocked_by_hand":false,"next_offset":0,"large":{}}}
@@ -66,6 +66,35 @@ fn everything_durable_survives_export_and_import() {
     assert!(copy.drain("large")[0].body == random_bytes(3_000_000));
     assert_eq!(copy.queue("slow").field("paused"), true);
     assert_eq!(copy.get("/address-settings/slow").number("redelivery-delay"), 3_600_000);
+}
+
+#[test]
+fn schedules_expiry_duplicate_ids_last_values_and_queue_options_survive_export_and_import() {
+    let mut broker = Broker::start("");
+    let options = json!({"filter": "k <> 'no'", "last_value_key": "k", "ring_size": 9, "max_consumers": 2});
+    broker.put_queue("prices", options.clone());
+    let soon = epoch_millis() + 1500;
+    broker.send_all([
+        Frame::send("prices", "old").with("k", "a"),
+        Frame::send("prices", "kept").with("k", "b"),
+        Frame::send("timed", "tomorrow").with("AMQ_SCHEDULED_DELAY", 86_400_000),
+        Frame::send("timed", "soon").with("AMQ_SCHEDULED_TIME", soon),
+        Frame::send("stale", "").with("expires", soon),
+        Frame::send("once", "").with("_AMQ_DUPL_ID", "id"),
+    ]);
+    broker.drain("once");
+    broker.kill();
+
+    let copy = imported(&broker.folder.data("export").success()).start();
+    options.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(copy.queue("prices").field(name), *value));
+    copy.send_all([Frame::send("prices", "new").with("k", "a"), Frame::send("once", "").with("_AMQ_DUPL_ID", "id")]);
+    copy.wait_for_queue("prices", "message_count", 2);
+    assert_eq!(texts(&copy.subscriber("prices", &[]).consume(2)), ["kept", "new"]);
+    copy.assert_drains("once", 0..0);
+    assert_eq!(texts(&copy.subscriber("timed", &[]).consume(1)), ["soon"]);
+    assert!(epoch_millis() >= soon);
+    assert_eq!(copy.queue("timed").number("scheduled_count"), 1);
+    copy.wait_for_queue("stale", "message_count", 0);
 }
 
 #[test]

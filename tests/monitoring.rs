@@ -55,6 +55,27 @@ fn metrics_account_for_every_message() {
 }
 
 #[test]
+fn metrics_count_duplicate_expired_replaced_and_displaced_messages() {
+    let broker = Broker::start("queues = { last.last-value = true, ring.ring-size = 1 }");
+    for _ in 0..2 {
+        broker.send_all([
+            Frame::send("once", "").with("_AMQ_DUPL_ID", "id"),
+            Frame::send("stale", "").with("expires", 1),
+            Frame::send("last", "").with("_AMQ_LVQ_NAME", "key"),
+            Frame::send("ring", ""),
+        ]);
+    }
+    for (series, value) in [
+        (r#"address_duplicate_total{address="once"}"#, 1.0),
+        (r#"queue_expired_total{address="stale",queue="stale"}"#, 2.0),
+        (r#"queue_replaced_total{address="last",queue="last"}"#, 1.0),
+        (r#"queue_displaced_total{address="ring",queue="ring"}"#, 1.0),
+    ] {
+        wait_until(series, || sample(&scrape(&broker), series) == value);
+    }
+}
+
+#[test]
 fn awkward_names_are_escaped_and_series_go_with_their_address() {
     let broker = Broker::start("");
     broker.connect().send(r#"a"b\c"#, "");

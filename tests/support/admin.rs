@@ -80,6 +80,18 @@ impl Broker {
     }
 
     #[track_caller]
+    pub fn put_queue(&self, name: &str, options: Value) -> Reply {
+        self.api("PUT", &format!("/queues/{name}"), options).ok()
+    }
+
+    /// The names in a short list, such as `/queues`.
+    #[track_caller]
+    pub fn names(&self, list: &str) -> Vec<String> {
+        let items = self.get(list).field("items");
+        items.as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap().into()).collect()
+    }
+
+    #[track_caller]
     pub fn compact(&self) {
         self.api("POST", "/journal/compact", Value::Null).ok();
     }

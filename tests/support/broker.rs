@@ -165,6 +165,20 @@ impl Broker {
         client
     }
 
+    /// Sends on a connection of its own, and waits for every receipt.
+    #[track_caller]
+    pub fn send_all(&self, frames: impl IntoIterator<Item = Frame>) {
+        self.connect().request_all(frames);
+    }
+
+    /// A new connection with one `client-individual` subscription.
+    #[track_caller]
+    pub fn subscriber(&self, destination: &str, headers: &[(&str, &str)]) -> Client {
+        let (mut client, subscribe) = (self.connect(), Frame::subscribe(destination, "client-individual"));
+        client.request(headers.iter().fold(subscribe, |frame, (name, value)| frame.with(name, value)));
+        client
+    }
+
     /// Consumes everything in a queue, and checks that this is exactly what the broker had counted.
     #[track_caller]
     pub fn drain(&self, queue: &str) -> Vec<Frame> {

@@ -8,6 +8,7 @@ mod frame;
 mod payload;
 mod program;
 mod wait;
+mod ways;
 mod workload;
 
 pub use admin::Reply;
@@ -16,7 +17,8 @@ pub use client::Client;
 pub use frame::{Frame, VERSIONS};
 pub use payload::{number, numbered, numbers, random_bytes, sends, texts};
 pub use program::{Outcome, run, spillway};
-pub use wait::{PATIENCE, wait_for, wait_until};
+pub use wait::{PATIENCE, epoch_millis, wait_for, wait_until};
+pub use ways::three_ways;
 pub use workload::{Workload, io_uring_or_fallback, variable};
 
 #[track_caller]

@@ -1,7 +1,7 @@
 //! Waiting on conditions.
 
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 /// Only a failing test waits this long, so it can be generous to a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -22,4 +22,8 @@ pub fn wait_for<T>(mut probe: impl FnMut() -> Result<T, String>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(|| if condition() { Ok(()) } else { Err(what.into()) });
+}
+
+pub fn epoch_millis() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap().as_millis() as u64
 }
