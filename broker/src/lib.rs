@@ -11,7 +11,7 @@ mod runner;
 mod state;
 mod storage;
 
-pub use api::config::Config;
+pub use api::config::{Config, Divert};
 pub use api::handle::{Broker, QueueSpec};
 pub use api::ops::*;
 pub use api::refusal::{Code, Refusal};
@@ -21,7 +21,8 @@ pub use engine::{Engine, Failure, Job, Now};
 pub use runner::{Runner, open};
 pub use spillway_journal::StorageError as OpenError;
 pub use spillway_journal::disk::Backend;
-pub use spillway_settings::RoutingType;
+pub use spillway_message::{Selector, SelectorError};
+pub use spillway_settings::{RoutingType, is_pattern};
 
 /// Keyed by the broker's own numbers, so a fixed seed is safe. It also lets a simulation replay exactly.
 type IdMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -36,6 +36,9 @@ pub struct Header {
     pub untyped: bool,
     /// The properties hold a group id.
     pub grouped: bool,
+    /// The application properties hold a duplicate id.
+    #[serde(default)]
+    pub has_duplicate_id: bool,
     pub priority: u8,
     /// When the broker received it.
     pub timestamp: u64,
@@ -48,8 +51,12 @@ impl Header {
     pub const MAX_PRIORITY: u8 = 9;
 
     pub fn durable_at(timestamp: u64) -> Header {
-        let priority = Header::DEFAULT_PRIORITY;
-        Header { durable: true, untyped: false, grouped: false, priority, timestamp, expires: 0, deliver_at: 0 }
+        Header { durable: true, priority: Header::DEFAULT_PRIORITY, timestamp, ..Header::default() }
+    }
+
+    #[inline]
+    pub fn is_expired(&self, now: u64) -> bool {
+        self.expires != 0 && self.expires <= now
     }
 }
 
@@ -65,6 +72,7 @@ const UNTYPED: u8 = 2;
 const GROUPED: u8 = 4;
 const TIMED: u8 = 8;
 const LARGE: u8 = 16;
+const DUPLICATE_ID: u8 = 32;
 
 impl Message {
     pub fn new(header: Header, sections: impl Into<Bytes>) -> Message {
@@ -96,6 +104,7 @@ impl Message {
         fixed[0] = flag(header.durable, DURABLE)
             | flag(header.untyped, UNTYPED)
             | flag(header.grouped, GROUPED)
+            | flag(header.has_duplicate_id, DUPLICATE_ID)
             | flag(self.is_timed(), TIMED)
             | flag(self.large.is_some(), LARGE);
         fixed[1] = header.priority;
@@ -144,8 +153,8 @@ impl Message {
         }
         let start = available - input.len();
         input.advance(len);
-        let (durable, untyped, grouped) = (has(DURABLE), has(UNTYPED), has(GROUPED));
-        let header = Header { durable, untyped, grouped, priority, timestamp, expires, deliver_at };
+        let (durable, untyped, grouped, has_duplicate_id) = (has(DURABLE), has(UNTYPED), has(GROUPED), has(DUPLICATE_ID));
+        let header = Header { durable, untyped, grouped, has_duplicate_id, priority, timestamp, expires, deliver_at };
         Ok(Message { header, sections: keep(start..start + len), large })
     }
 }

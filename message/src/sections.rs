@@ -7,6 +7,8 @@ use crate::value::{Items, LIST, MAP, Value, write_compound, write_length};
 pub mod annotation {
     pub const ORIGINAL_ADDRESS: &str = "x-opt-ORIG-ADDRESS";
     pub const ORIGINAL_QUEUE: &str = "x-opt-ORIG-QUEUE";
+    /// The address of a message that a wildcard subscription gets.
+    pub const SENT_TO: &str = "x-opt-sent-to";
 }
 
 const ANNOTATIONS: u8 = 0x72;

@@ -12,6 +12,8 @@ use crate::format::ENTRY_OVERHEAD;
 /// A block is closed once this much has gone into it.
 pub(crate) const BLOCK_SIZE: u64 = 252 * 1024;
 
+pub(crate) const NEVER: u64 = u64::MAX;
+
 /// A number of messages, and their size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
@@ -190,12 +192,15 @@ pub(crate) struct Block {
     pub has_durable: bool,
     /// When its first message arrived.
     pub timestamp: u64,
+    /// The next delivery time or expiry of any of its messages, and the earliest expiry of all.
+    pub due: u64,
+    pub first_expiry: u64,
 }
 
 impl Block {
     pub fn new(first: u64, timestamp: u64) -> Block {
         let stored = Stored::No { is_moved: false };
-        Block { end: first, live: Tally::default(), stored, resident: None, has_durable: false, timestamp }
+        Block { end: first, live: Tally::default(), stored, resident: None, has_durable: false, timestamp, due: NEVER, first_expiry: NEVER }
     }
 
     pub fn place(&self) -> Option<Place> {
@@ -234,6 +239,7 @@ impl Block {
     pub fn absorb(&mut self, later: Block) {
         self.end = later.end;
         self.live += later.live;
+        self.first_expiry = self.first_expiry.min(later.first_expiry);
         self.has_durable |= later.has_durable;
         self.resident.get_or_insert_default().append(*later.resident.unwrap_or_default());
     }

@@ -33,7 +33,7 @@ pub struct LogImage {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum BlockImage {
-    Listed { first: u64, end: u64, live: Tally, timestamp: u64, place: Place },
+    Listed { first: u64, end: u64, live: Tally, timestamp: u64, due: u64, first_expiry: u64, place: Place },
     Inline(Vec<(u64, Message)>),
 }
 
@@ -133,7 +133,7 @@ impl Store {
                         let entries = entries.into_iter().filter(|(offset, _)| live.contains(*offset));
                         entries.for_each(|(offset, message)| self.append(id, offset, message, true));
                     }
-                    BlockImage::Listed { first, end, live: listed, timestamp, place } => {
+                    BlockImage::Listed { first, end, live: listed, timestamp, due, first_expiry, place } => {
                         // Fewer than listed, where some were not durable.
                         let count = live.count_in(first..end);
                         if count > 0 {
@@ -142,11 +142,13 @@ impl Store {
                             let stored = Stored::At(place);
                             log.blocks.insert(
                                 first,
-                                Block { end, live, stored, has_durable: true, ..Block::new(first, timestamp) },
+                                Block { end, live, stored, has_durable: true, first_expiry, ..Block::new(first, timestamp) },
                             );
                             log.open_block = None;
                             log.live += live;
                             self.pages.add_block(id, log, place, first..end, live.bytes, false);
+                            // Which messages have expired is not stored, so those are found again.
+                            self.set_timer(id, first, due.min(first_expiry));
                         }
                     }
                 }
@@ -192,7 +194,8 @@ impl Store {
 fn image_of(first: u64, block: &Block) -> BlockImage {
     match (block.place(), &block.resident) {
         (Some(place), _) => {
-            BlockImage::Listed { first, end: block.end, live: block.live, timestamp: block.timestamp, place }
+            let Block { end, live, timestamp, due, first_expiry, .. } = *block;
+            BlockImage::Listed { first, end, live, timestamp, due, first_expiry, place }
         }
         (None, slots) => BlockImage::Inline(slots.as_ref().expect("an unwritten block is resident").to_entries()),
     }

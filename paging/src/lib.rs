@@ -16,6 +16,7 @@ mod rewrite;
 mod store;
 mod survey;
 mod task;
+mod timers;
 
 pub use block::{Tally, View};
 pub use format::{FOLDER, Place};

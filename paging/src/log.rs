@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use spillway_journal::Damage;
 use spillway_message::Message;
 
-use crate::block::{BLOCK_SIZE, Block, Footprint, Stored};
+use crate::block::{BLOCK_SIZE, Block, Footprint, NEVER, Stored};
 use crate::format::ENTRY_OVERHEAD;
+use crate::timers::next_time;
 use crate::{Place, Tally};
 
 /// What a log may keep in memory, and how large its pages get.
@@ -45,6 +46,10 @@ pub(crate) struct Log {
     pub unwritten: BTreeSet<u64>,
     /// Stored blocks that still have messages in memory.
     pub evictable: BTreeSet<u64>,
+    /// When each block that has a timer is due.
+    pub timers: BTreeSet<(u64, u64)>,
+    /// The time under which the store lists this log.
+    pub listed_due: u64,
     pub damaged: BTreeMap<u64, Damage>,
     /// What has gone into the last block, while that takes more.
     pub open_block: Option<u64>,
@@ -77,7 +82,15 @@ impl Log {
         }) + message.encoded_len() as u64
             + ENTRY_OVERHEAD;
         self.open_block = (filled < BLOCK_SIZE).then_some(filled);
-        let block = self.blocks.last_entry().expect("a block is open").into_mut();
+        let entry = self.blocks.last_entry().expect("a block is open");
+        let (key, block, due) = (*entry.key(), entry.into_mut(), next_time(&message.header, 0));
+        if message.header.expires != 0 {
+            block.first_expiry = block.first_expiry.min(message.header.expires);
+        }
+        if due < block.due {
+            self.timers.remove(&(std::mem::replace(&mut block.due, due), key));
+            self.timers.insert((due, key));
+        }
         assert!(offset >= block.end, "offsets only rise");
         block.end = offset + 1;
         block.has_durable |= is_durable;
@@ -97,6 +110,14 @@ impl Log {
             .map(|(key, block)| (*key, block))
     }
 
+    pub fn set_due(&mut self, key: u64, due: u64) {
+        let block = self.blocks.get_mut(&key).expect("a block of this log");
+        self.timers.remove(&(std::mem::replace(&mut block.due, due), key));
+        if due != NEVER {
+            self.timers.insert((due, key));
+        }
+    }
+
     pub fn is_open(&self, key: u64) -> bool {
         self.open_block.is_some() && self.blocks.last_key_value().is_some_and(|(last, _)| *last == key)
     }
@@ -108,7 +129,9 @@ impl Log {
         self.unwritten.remove(&key);
         self.evictable.remove(&key);
         self.damaged.remove(&key);
-        self.blocks.remove(&key).expect("a block of this log")
+        let block = self.blocks.remove(&key).expect("a block of this log");
+        self.timers.remove(&(block.due, key));
+        block
     }
 
     /// Whether `resident` is more than this log may keep, when no log may take more than `level`.
@@ -151,6 +174,7 @@ impl Log {
                 break;
             }
             let next = self.remove_block(next_key);
+            self.set_due(key, next.due.min(self.blocks[&key].due));
             self.blocks.get_mut(&key).expect("the block being closed").absorb(next);
         }
         if self.is_open(key) {

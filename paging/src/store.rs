@@ -14,6 +14,7 @@ use crate::log::Log;
 use crate::pages::Pages;
 use crate::pressure::Pressure;
 use crate::task::{Located, Outcome, Work, Write};
+use crate::timers::next_time;
 use crate::{Done, Limits, LogId, LogUsage, OffsetSet, Task, View};
 
 const MAX_READS: usize = 4;
@@ -55,6 +56,8 @@ pub struct Store {
     pub(crate) unfinished_writes: BTreeSet<u64>,
     pub(crate) write_count: u64,
     pub(crate) failed_write_count: u64,
+    /// Each log with a timer, by when that is due.
+    pub(crate) timers: BTreeSet<(u64, LogId)>,
     pub(crate) is_salvaging: bool,
     pub(crate) events: Vec<Event>,
     running_reads: usize,
@@ -83,6 +86,7 @@ impl Store {
     /// Forgets a log with all its messages, without reading any.
     pub fn remove_log(&mut self, id: LogId) {
         let Some(log) = self.logs.remove(&id) else { return };
+        self.timers.remove(&(log.listed_due, id));
         self.pressure.resident -= log.resident.memory;
         for (&key, block) in &log.blocks {
             self.cache.remove((id, key));
@@ -98,10 +102,14 @@ impl Store {
     pub fn append(&mut self, id: LogId, offset: u64, message: Message, is_durable: bool) {
         let log = self.logs.get_mut(&id).expect("a log is created before it is used");
         (log.appended_at, log.is_yielding) = (self.pages.ticks, false);
+        let has_earlier_timer = (message.header.expires | message.header.deliver_at) != 0 && (log.timers.is_empty() || next_time(&message.header, 0) < log.listed_due);
         self.pressure.resident += log.append(offset, message, is_durable).memory;
         if !log.is_spilling && log.exceeds(log.resident, self.pressure.level) {
             log.is_spilling = true;
             self.spilling.push_back(id);
+        }
+        if has_earlier_timer {
+            self.list_timer(id);
         }
     }
 
@@ -136,11 +144,16 @@ impl Store {
 
     /// A view that holds the live message at `offset`, and likely its neighbours.
     pub fn read(&mut self, id: LogId, offset: u64) -> Result<View<'_>, Unavailable> {
-        let log = &self.logs[&id];
-        let (key, block) = log.block_of(offset).expect("a live message has a block");
-        if let Some(slots) = block.resident.as_deref().filter(|slots| slots.get(offset).is_some()) {
-            return Ok(View(slots));
+        let (key, block) = self.logs[&id].block_of(offset).expect("a live message has a block");
+        if block.resident.as_ref().is_none_or(|slots| slots.get(offset).is_none()) {
+            return self.read_stored(id, key).map(View);
         }
+        Ok(View(self.logs[&id].blocks[&key].resident.as_deref().expect("the block just looked at")))
+    }
+
+    /// All that a block was written with.
+    pub(crate) fn read_stored(&mut self, id: LogId, key: u64) -> Result<&Slots, Unavailable> {
+        let log = &self.logs[&id];
         if let Some(damage) = log.damaged.get(&key) {
             return Err(Unavailable::Damaged(damage.clone()));
         }
@@ -165,7 +178,7 @@ impl Store {
                 cache.want_ahead((id, next));
             }
         }
-        cache.entries.get(&(id, key)).and_then(|entry| entry.slots.as_ref()).map(View).ok_or(Unavailable::Loading)
+        cache.entries.get(&(id, key)).and_then(|entry| entry.slots.as_ref()).ok_or(Unavailable::Loading)
     }
 
     /// When a live message arrived or, if it is not in memory, the first message of its block.
@@ -230,7 +243,11 @@ impl Store {
     }
 
     pub fn next_event(&mut self) -> Option<Event> {
-        self.events.pop()
+        let event = self.events.pop()?;
+        if let Event::Readable(log) = event {
+            self.list_timer(log);
+        }
+        Some(event)
     }
 
     /// Whether [`tick`](Self::tick) has anything to do.

@@ -2,6 +2,7 @@
 
 mod driver;
 mod listener;
+mod special;
 mod stomp;
 
 pub use listener::serve_stomp;

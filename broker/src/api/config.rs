@@ -1,4 +1,5 @@
-use spillway_settings::Overrides;
+use spillway_message::Selector;
+use spillway_settings::{Overrides, RoutingType};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -10,4 +11,19 @@ pub struct Config {
     pub compact_min_files: u64,
     pub compact_percentage: u64,
     pub address_settings: Vec<(String, Overrides)>,
+    /// Milliseconds.
+    pub transaction_timeout: u64,
+    pub max_transaction_size: u64,
+    pub diverts: Vec<Divert>,
+}
+
+/// Copies an address's messages to another address, or with `exclusive` sends them there instead.
+#[derive(Clone, Debug)]
+pub struct Divert {
+    pub name: String,
+    pub address: String,
+    pub forwarding_address: String,
+    pub filter: Option<Selector>,
+    pub exclusive: bool,
+    pub routing_type: Option<RoutingType>,
 }

@@ -21,6 +21,21 @@ pub struct QueueSpec {
     pub address: Option<String>,
     #[serde(alias = "routing-type")]
     pub routing_type: Option<RoutingType>,
+    pub filter: Option<String>,
+    /// Options that are not given take the address's defaults. A negative number is no limit.
+    #[serde(alias = "max-consumers")]
+    pub max_consumers: Option<i64>,
+    pub exclusive: Option<bool>,
+    #[serde(alias = "purge-on-no-consumers")]
+    pub purge_on_no_consumers: Option<bool>,
+    #[serde(alias = "last-value")]
+    pub last_value: Option<bool>,
+    #[serde(alias = "last-value-key")]
+    pub last_value_key: Option<String>,
+    #[serde(alias = "non-destructive")]
+    pub non_destructive: Option<bool>,
+    #[serde(alias = "ring-size")]
+    pub ring_size: Option<i64>,
 }
 
 #[derive(Clone)]

@@ -5,10 +5,15 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use spillway_message::{Message, StageId};
+use spillway_message::{Message, Selector, StageId};
 use spillway_settings::RoutingType;
 
 use crate::Refusal;
+
+/// A temporary destination is named by this, a token of its owner's, a dot, and a name of the owner's choice.
+pub const TEMPORARY_PREFIX: &str = "$temp.";
+/// The application property by which duplicates are detected.
+pub const DUPLICATE_ID: &str = "_AMQ_DUPL_ID";
 
 /// Never reused.
 pub type QueueId = u64;
@@ -47,13 +52,36 @@ impl Destination {
 pub struct Subscribe {
     pub id: SubscriptionId,
     pub from: Destination,
-    /// The queue of a durable subscription to a topic.
-    pub durable_queue: Option<String>,
+    pub named: Option<NamedSubscription>,
+    pub selector: Option<Selector>,
+    /// It only looks, at the messages that are there now. [`Event::Browsed`] follows the last.
+    pub is_browser: bool,
+    /// On a topic, it wants none of its own client's messages.
+    pub no_local: bool,
+    /// Consumers of a lower priority get only what it has no room for.
+    pub priority: i32,
     /// How many messages, and how many bytes, it may hold unacknowledged. It may always hold one.
     pub prefetch: u64,
     pub window: u64,
     /// Settling a delivery also settles those before it.
     pub is_cumulative: bool,
+}
+
+/// A subscription to a topic that outlives, or is shared by, its consumers.
+#[derive(Clone, Debug)]
+pub struct NamedSubscription {
+    pub queue: String,
+    pub is_durable: bool,
+    pub is_shared: bool,
+}
+
+impl NamedSubscription {
+    /// Named as Artemis names it.
+    pub fn shared(client_id: Option<&str>, name: &str, is_durable: bool) -> NamedSubscription {
+        let volatile = if is_durable { "" } else { ":shared-volatile" };
+        let queue = client_id.map_or_else(|| format!("{name}{volatile}:global"), |client| format!("{client}.{name}{volatile}"));
+        NamedSubscription { queue, is_durable, is_shared: true }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +116,8 @@ pub enum Op {
     /// Ends the session without waiting for sends that are blocked.
     Interrupt(Refusal),
 
+    Identify { client_id: String },
+    CreateTemporary { name: String, routing: RoutingType },
     Subscribe(Box<Subscribe>),
     Unsubscribe(SubscriptionId),
     /// Ends every subscription. When the connection was lost, the oldest delivery of each counts as an attempt.
@@ -149,6 +179,8 @@ pub enum Event {
         refusal: Refusal,
     },
     Delivery(Delivery),
+    /// A browser has been shown everything.
+    Browsed(SubscriptionId),
     Chunk {
         stage: StageId,
         bytes: Bytes,

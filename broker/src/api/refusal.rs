@@ -1,5 +1,7 @@
 //! Why the broker said no.
 
+use spillway_message::SelectorError;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
@@ -16,10 +18,12 @@ pub enum Code {
     Deadlock,
     DiskFull,
     Invalid,
+    InvalidSelector,
     LimitExceeded,
     MalformedFrame,
     NotAllowed,
     NotFound,
+    SlowConsumer,
     Stopping,
     TimedOut,
     TooLarge,
@@ -34,10 +38,12 @@ impl Code {
             Code::Deadlock => "deadlock",
             Code::DiskFull => "disk-full",
             Code::Invalid => "invalid",
+            Code::InvalidSelector => "invalid-selector",
             Code::LimitExceeded => "limit-exceeded",
             Code::MalformedFrame => "malformed-frame",
             Code::NotAllowed => "not-allowed",
             Code::NotFound => "not-found",
+            Code::SlowConsumer => "slow-consumer",
             Code::Stopping => "stopping",
             Code::TimedOut => "timed-out",
             Code::TooLarge => "too-large",
@@ -46,11 +52,17 @@ impl Code {
 
     /// Whether the same request may succeed later.
     pub fn retriable(self) -> bool {
-        matches!(self, Code::AddressFull | Code::Deadlock | Code::DiskFull | Code::Stopping | Code::TimedOut)
+        matches!(self, Code::AddressFull | Code::Deadlock | Code::DiskFull | Code::SlowConsumer | Code::Stopping | Code::TimedOut)
     }
 
     pub fn because(self, message: impl Into<String>) -> Refusal {
         Refusal { code: self, message: message.into() }
+    }
+}
+
+impl From<SelectorError> for Refusal {
+    fn from(error: SelectorError) -> Refusal {
+        Code::InvalidSelector.because(error.to_string())
     }
 }
 

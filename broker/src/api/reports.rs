@@ -77,6 +77,7 @@ pub struct AddressReport {
     pub unrouted_count: u64,
     /// Messages that went with a deleted queue or a subscription that ended.
     pub deleted_count: u64,
+    pub duplicate_count: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -85,7 +86,15 @@ pub struct QueueReport {
     pub address: String,
     pub routing_type: RoutingType,
     pub durable: bool,
+    pub temporary: bool,
     pub paused: bool,
+    pub filter: Option<String>,
+    pub max_consumers: Option<u64>,
+    pub exclusive: bool,
+    pub purge_on_no_consumers: bool,
+    pub last_value_key: Option<String>,
+    pub non_destructive: bool,
+    pub ring_size: Option<u64>,
     /// All unacknowledged messages, those being delivered and those scheduled included.
     pub message_count: u64,
     pub delivering_count: u64,
@@ -99,6 +108,11 @@ pub struct QueueReport {
     pub redelivered_count: u64,
     pub dead_lettered_count: u64,
     pub purged_count: u64,
+    pub expired_count: u64,
+    /// By a newer message with the same last-value key.
+    pub replaced_count: u64,
+    /// Pushed out of a ring.
+    pub displaced_count: u64,
 }
 
 /// Everything at once, for a metrics scrape.

@@ -17,6 +17,12 @@ pub enum Obstacle {
     Congested,
 }
 
+impl Obstacle {
+    pub fn drops(&self) -> bool {
+        matches!(self, Obstacle::Full(full) if full.policy == FullPolicy::Drop)
+    }
+}
+
 impl Engine {
     /// The address's size, with what is on its way in.
     #[inline]
@@ -79,7 +85,7 @@ impl Engine {
             code.because(format!("the address {:?} is full: {why}", address.definition.name))
         };
         let refusal = match obstacle {
-            Obstacle::Full(full) if full.policy == FullPolicy::Drop && may_drop => {
+            Obstacle::Full(full) if obstacle.drops() && may_drop => {
                 address.counts.dropped += count;
                 self.alarms.raise(id, address, Alarm::Dropping, &full);
                 return Ok(());

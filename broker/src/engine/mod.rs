@@ -10,17 +10,22 @@ mod bodies;
 mod commit;
 mod compaction;
 mod consumers;
-mod dead_letters;
+mod departures;
 mod disk_space;
 mod dispatch;
 mod reporting;
 mod reserve;
 mod routing;
+mod sending;
 mod sessions;
+mod slow_consumers;
+mod subscriptions;
+mod temporaries;
 mod topology;
 mod transactions;
+mod turn;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -35,7 +40,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 pub(crate) use transactions::unwrap as unwrap_staged_send;
 
 use crate::api::handle::Shared;
-use crate::state::{STAGING, State};
+use crate::state::{AddressId, STAGING, State};
 use crate::storage::{Recovered, recover};
 use crate::{Broker, Config};
 
@@ -96,6 +101,13 @@ pub struct Engine {
     running_jobs: usize,
     next_tick: Option<Duration>,
     is_stopping: bool,
+    /// Temporary addresses by the name that their owners know.
+    temporaries: foldhash::HashMap<String, BTreeSet<AddressId>>,
+    may_have_slow_consumers: bool,
+    /// Unused addresses are deleted once there are this many addresses.
+    sweep_at: usize,
+    /// As of the last tick.
+    table_bytes: u64,
 
     commit: commit::Commit,
     sessions: sessions::Sessions,
@@ -128,6 +140,10 @@ impl Engine {
             running_jobs: 0,
             next_tick: None,
             is_stopping: false,
+ temporaries: foldhash::HashMap::default(),
+ may_have_slow_consumers: false,
+ sweep_at: topology::SWEEP_FROM,
+ table_bytes: 0,
             commit: commit::Commit::new(journal),
             sessions: sessions::Sessions::new(&config),
             transactions: transactions::Transactions::default(),
@@ -152,6 +168,7 @@ impl Engine {
             address.next_offset = address.next_offset.max(address.leased_until);
             self.note_paging(id);
         }
+        self.state.queues.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.on_unused(id));
         self.resume_transactions();
         let messages: u64 = self.state.queues.values().map(|queue| queue.backlog.len()).sum();
         let (queues, backend) = (self.state.queues.len(), self.commit.journal.backend());
@@ -202,11 +219,11 @@ impl Engine {
         self.fire_timers();
         self.resume_senders();
         self.run_publications();
-        self.run_dead_letters();
         self.drop_unused_stages();
         self.run_commit(context)?;
         self.run_dispatch();
         self.run_chunk_reads();
+        self.run_departures();
         Ok(())
     }
 
@@ -215,6 +232,7 @@ impl Engine {
         let agenda = &self.state.agenda;
         !(agenda.runnable.is_empty() && agenda.relieved.is_empty())
             || self.store.has_events()
+            || self.store.next_timer().is_some_and(|due| due <= self.now.epoch_ms)
             || self.commit.has_work()
             || self.transactions.has_work
             || (self.sessions.should_retry && self.sessions.has_waiters())
@@ -230,7 +248,8 @@ impl Engine {
     pub fn deadline(&self) -> Option<Duration> {
         // Capped, so that a step of the wall clock is noticed.
         let wait = |due: u64| Duration::from_millis(due.saturating_sub(self.now.epoch_ms).min(60_000));
-        let timer = self.state.agenda.timers.first().map(|&(due, _)| self.now.steady + wait(due));
+        let due = self.state.agenda.timers.first().map(|&(due, _)| due).into_iter().chain(self.store.next_timer()).min();
+        let timer = due.map(|due| self.now.steady + wait(due));
         [self.next_tick, self.commit.deadline(), timer].into_iter().flatten().min()
     }
 
@@ -254,7 +273,7 @@ impl Engine {
 
     fn run_store(&mut self) {
         // Capped, so that very many addresses still leave room to gather blocks of a useful size.
-        let bookkeeping = (self.state.addresses.len() + self.state.queues.len()) as u64 * BOOKKEEPING;
+        let bookkeeping = (self.state.addresses.len() + self.state.queues.len()) as u64 * BOOKKEEPING + self.table_bytes;
         self.store.set_other_memory(self.memory_in_transit() + bookkeeping.min(self.config.global_max_size / 3));
         while let Some(task) = self.store.next_task(&self.state) {
             self.spawn(|disk| task.run(disk), |engine, done| engine.store.complete(done, &engine.state));
@@ -289,17 +308,6 @@ impl Engine {
         }
     }
 
-    fn fire_timers(&mut self) {
-        let State { agenda, queues, .. } = &mut self.state;
-        while let Some(&(_, id)) = agenda.timers.first().filter(|(due, _)| *due <= self.now.epoch_ms) {
-            agenda.timers.pop_first();
-            if let Some(queue) = queues.get_mut(&id) {
-                queue.backlog.wake(self.now.epoch_ms, &queue.leaving);
-                queue.schedule(id, agenda);
-            }
-        }
-    }
-
     /// An idle broker sets no timer, and so uses no CPU.
     fn needs_tick(&self) -> bool {
         self.store.needs_tick()
@@ -308,6 +316,8 @@ impl Engine {
             || self.disk_space.is_short()
             || self.compaction_needs_tick()
             || self.sessions.has_waiters()
+ || self.may_have_slow_consumers
+ || self.transactions.needs_tick
     }
 
     fn tick(&mut self) -> io::Result<()> {
@@ -315,6 +325,10 @@ impl Engine {
         self.store.tick();
         self.tick_commit();
         self.tick_alarms();
+        self.check_slow_consumers();
+        self.time_out_transactions();
+        self.sweep_addresses();
+        self.table_bytes = self.state.table_bytes();
         self.sessions.should_retry = true;
         self.measure_disk()
     }

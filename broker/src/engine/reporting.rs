@@ -106,24 +106,31 @@ impl Engine {
             rejected_count: address.counts.rejected,
             unrouted_count: address.counts.unrouted,
             deleted_count: address.counts.deleted,
+ duplicate_count: address.counts.duplicates,
         }
     }
 
     pub(crate) fn queue_report(&self, id: QueueId) -> QueueReport {
         let queue = &self.state.queues[&id];
-        let (definition, backlog) = (&queue.definition, &queue.backlog);
+        let (definition, options, backlog) = (&queue.definition, &queue.definition.options, &queue.backlog);
         let oldest = backlog.oldest().and_then(|offset| self.store.timestamp(definition.address, offset));
         QueueReport {
             name: definition.name.clone(),
             address: self.state.addresses[&definition.address].definition.name.clone(),
             routing_type: definition.routing,
             durable: definition.is_durable(),
+            temporary: !definition.is_durable(),
             paused: queue.is_paused,
+            filter: options.filter.as_ref().map(|filter| filter.text().to_owned()),
+            max_consumers: options.max_consumers,
+            exclusive: options.exclusive,
+            purge_on_no_consumers: options.purge_on_no_consumers,
+            last_value_key: options.last_value_key.clone(),
+            non_destructive: options.non_destructive,
+            ring_size: options.ring_size,
             message_count: backlog.len(),
-            delivering_count: backlog
-                .len()
-                .saturating_sub(backlog.ready_len() + backlog.waiting.len() + backlog.doomed.len()),
-            scheduled_count: backlog.waiting.len(),
+            delivering_count: backlog.delivering_len(),
+            scheduled_count: backlog.waiting.len() + backlog.scheduled.len(),
             consumer_count: queue.consumers.len(),
             oldest_message_age_ms: oldest.map(|timestamp| self.now.epoch_ms.saturating_sub(timestamp)),
             added_count: queue.counts.added,
@@ -131,6 +138,9 @@ impl Engine {
             redelivered_count: queue.counts.redelivered,
             dead_lettered_count: queue.counts.dead_lettered,
             purged_count: queue.counts.purged,
+ expired_count: queue.counts.expired,
+ replaced_count: queue.counts.replaced,
+ displaced_count: queue.counts.displaced,
         }
     }
 }

@@ -1,25 +1,31 @@
-//! From a destination to the queues that get a message.
+//! From a destination to the queues that get a message: its own address's, those of the wildcard addresses that
+//! match it, and those that diverts lead to.
 
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
+use spillway_message::annotation::{ORIGINAL_ADDRESS, SENT_TO};
+use spillway_message::value::Value;
 use spillway_message::Message;
 use spillway_paging::Tally;
 use spillway_settings::RoutingType;
 
 use super::Engine;
-use super::sessions::{Session, Setback};
-use crate::state::{AddressId, Lifetime, QueueDefinition, Record, Target};
-use crate::{Code, Destination, QueueId, Refusal, TransactionId};
+use super::sessions::SessionId;
+use crate::state::{AddressId, Lifetime, Onward, QueueDefinition, Record, Target};
+use crate::{Code, Destination, QueueId, Refusal, TEMPORARY_PREFIX};
 
 /// How many offsets one record sets aside for messages that are not journaled.
 const LEASE: u64 = 1 << 20;
+const MAX_DIVERT_DEPTH: usize = 8;
 
 /// A destination that exists.
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
     pub address: AddressId,
     pub via: Via,
+    /// What the sender asked for, which is what counts on wildcard addresses.
+    pub asked: Option<RoutingType>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +44,25 @@ pub enum Create {
     Always,
 }
 
+/// Who sent a message, for subscriptions that want none of their own.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Origin<'a> {
+    pub session: Option<SessionId>,
+    pub client_id: Option<&'a str>,
+}
+
+/// One address that gets a message.
+#[derive(Clone, Debug)]
+pub struct Leg {
+    pub address: AddressId,
+    pub queues: SmallVec<[QueueId; 2]>,
+    /// Differs from `address` where that is a wildcard.
+    sent_to: AddressId,
+    diverted_from: Option<AddressId>,
+}
+
+pub type Plan = SmallVec<[Leg; 1]>;
+
 impl Engine {
     #[inline]
     pub(super) fn resolve(&mut self, to: &Destination, create: Create) -> Result<Route, Refusal> {
@@ -52,7 +77,7 @@ impl Engine {
                 _ => None,
             };
             if let Some(via) = via {
-                return Ok(Route { address: id, via });
+                return Ok(Route { address: id, via, asked: to.routing });
             }
         }
         self.resolve_new(to, create)
@@ -60,18 +85,15 @@ impl Engine {
 
     #[cold]
     fn resolve_new(&mut self, to: &Destination, create: Create) -> Result<Route, Refusal> {
+        if to.address.starts_with(TEMPORARY_PREFIX) {
+            return self.resolve_temporary(to);
+        }
         let address = self.state.address_names.get(&to.address).map(|id| &self.state.addresses[id]);
-        let settings =
-            address.map_or_else(|| self.state.settings.resolve(&to.address), |address| address.settings.clone());
-        let routing = to
-            .routing
-            .or(address.and_then(|address| address.definition.routing))
-            .unwrap_or(settings.default_address_routing_type);
+        let settings = address.map_or_else(|| self.state.settings.resolve(&to.address), |address| address.settings.clone());
+        let routing = to.routing.or(address.and_then(|address| address.definition.routing)).unwrap_or(settings.default_address_routing_type);
+        let route = |address, via| Ok(Route { address, via, asked: to.routing });
         if to.queue.is_none() && routing == RoutingType::Multicast {
-            return Ok(Route {
-                address: self.find_or_create_address(&to.address, Some(routing))?,
-                via: Via::Kind(routing),
-            });
+            return route(self.find_or_create_address(&to.address, Some(routing), Lifetime::AutoCreated)?, Via::Kind(routing));
         }
 
         let name = to.queue.as_ref().unwrap_or(&to.address);
@@ -81,77 +103,140 @@ impl Engine {
             if to.queue.is_some() && *bound_to != to.address && create == Create::IfAllowed {
                 return Err(Code::Conflict.because(format!("the queue {name:?} belongs to the address {bound_to:?}")));
             }
-            return Ok(Route { address, via: Via::Queue(id) });
+            return route(address, Via::Queue(id));
         }
         if create == Create::IfAllowed && !settings.auto_create_queues {
             return Err(Code::NotFound.because(format!("there is no queue {name:?}, and auto-create-queues is off")));
         }
-        let address = self.find_or_create_address(&to.address, Some(routing))?;
-        let id = self.create_queue(QueueDefinition {
-            name: name.clone(),
-            address,
-            routing,
-            lifetime: Lifetime::AutoCreated,
-        })?;
-        Ok(Route { address, via: Via::Queue(id) })
+        let address = self.find_or_create_address(&to.address, Some(routing), Lifetime::AutoCreated)?;
+        let id = self.create_queue(QueueDefinition::new(name, address, routing, Lifetime::AutoCreated, &settings))?;
+        route(address, if to.queue.is_some() { Via::Queue(id) } else { Via::Kind(routing) })
     }
 
+    /// Every queue that wants the message. It may create the targets of diverts, and changes nothing else.
     #[inline]
-    pub(super) fn send(
-        &mut self,
-        session: &mut Session,
-        to: &Arc<Destination>,
-        message: &mut Message,
-        ends_upload: bool,
-        transaction: Option<TransactionId>,
-    ) -> Result<(), Setback> {
-        let route = self.resolve(to, Create::IfAllowed)?;
-        if ends_upload {
-            message.large = session.upload.map(|upload| upload.body());
+    pub(super) fn plan(&mut self, route: Route, message: &Message, origin: Origin) -> Plan {
+        if self.config.diverts.is_empty() && self.state.wildcards.is_empty() {
+            return self.plan_directly(route, message, origin);
         }
-        if let Some(transaction) = transaction {
-            self.send_in_transaction(session, transaction, to, route, message)?;
+        let mut plan = Plan::new();
+        self.plan_onward(route, message, origin, &mut SmallVec::new(), &mut plan);
+        plan
+    }
+
+    /// Only the route's own address.
+    #[inline]
+    pub(super) fn plan_directly(&self, route: Route, message: &Message, origin: Origin) -> Plan {
+        let (address, queues) = (route.address, self.queues_for(route.address, route.via, message, origin));
+        let mut plan = Plan::new();
+        if !queues.is_empty() {
+            plan.push(Leg { address, queues, sent_to: address, diverted_from: None });
+        }
+        plan
+    }
+
+    /// `path` holds the addresses that the message has been diverted from, so that a circle of diverts ends.
+    fn plan_onward(&mut self, route: Route, message: &Message, origin: Origin, path: &mut SmallVec<[AddressId; 4]>, plan: &mut Plan) {
+        let (sent_to, diverted_from) = (route.address, path.last().copied());
+        let onward = self.onward_from(sent_to);
+        let name = &self.state.addresses[&sent_to].definition.name;
+        let may_divert = path.len() < MAX_DIVERT_DEPTH && !path.contains(&sent_to);
+        let is_wanted = |&index: &usize| may_divert && self.config.diverts[index].filter.as_ref().is_none_or(|filter| filter.matches(message, name));
+        let mut diverts: SmallVec<[usize; 4]> = onward.diverts.iter().copied().filter(is_wanted).collect();
+
+        if diverts.iter().any(|&index| self.config.diverts[index].exclusive) {
+            diverts.retain(|index| self.config.diverts[*index].exclusive);
         } else {
-            match self.obstacle(route.address, Tally::default(), false).filter(|_| self.reaches_a_queue(route)) {
-                None => self.publish(route, std::mem::take(message)),
-                Some(obstacle) => self.turn_away(route.address, obstacle, 1, true)?,
+            let wildcard_via = route.asked.map_or(Via::BothKinds, Via::Kind);
+            let wildcards = onward.wildcards.iter().filter(|_| !matches!(route.via, Via::Queue(_))).map(|&id| (id, wildcard_via));
+            for (address, via) in std::iter::once((sent_to, route.via)).chain(wildcards) {
+                let queues = self.queues_for(address, via, message, origin);
+                plan.extend((!queues.is_empty()).then_some(Leg { address, queues, sent_to, diverted_from }));
             }
         }
-        if ends_upload {
-            self.end_upload(session);
+        path.push(sent_to);
+        for index in diverts {
+            let divert = &self.config.diverts[index];
+            let to = Destination::parse(&divert.forwarding_address);
+            match self.resolve(&Destination { routing: divert.routing_type.or(to.routing), ..to }, Create::Always) {
+                Ok(target) => self.plan_onward(target, message, origin, path, plan),
+                // The message stays where it was sent, rather than go nowhere.
+                Err(_) if plan.iter().any(|leg| leg.address == sent_to) => {}
+                Err(_) => plan.extend(self.plan_directly(route, message, origin)),
+            }
         }
-        Ok(())
+        path.pop();
     }
 
-    pub(super) fn reaches_a_queue(&self, route: Route) -> bool {
-        route.via != Via::Kind(RoutingType::Multicast) || !self.state.addresses[&route.address].multicast.is_empty()
+    /// Looked up once for an address, and again only after a wildcard address has come or gone.
+    fn onward_from(&mut self, id: AddressId) -> Arc<Onward> {
+        let (epoch, address) = (self.state.wildcard_epoch, self.state.addresses.get_mut(&id).expect("a route leads to an address"));
+        if let Some(onward) = address.onward.as_ref().filter(|onward| onward.epoch == epoch) {
+            return onward.clone();
+        }
+        let name = &address.definition.name;
+        let is_private = name.starts_with(TEMPORARY_PREFIX);
+        let wildcards = self.state.wildcards.matching(name).into_iter().map(|(_, &other)| other).filter(|&other| other != id && !is_private);
+        let diverts = (0..self.config.diverts.len()).filter(|&index| self.config.diverts[index].address == *name);
+        let onward = Arc::new(Onward { epoch, wildcards: wildcards.collect(), diverts: diverts.collect() });
+        address.onward.insert(onward).clone()
     }
 
-    /// Proposes a message that has been admitted.
     #[inline]
-    pub(super) fn publish(&mut self, route: Route, message: Message) {
-        let address = self.state.addresses.get_mut(&route.address).expect("a route leads to an address");
-        let offset = address.next_offset;
-        let in_turn = || address.anycast[offset as usize % address.anycast.len()];
-        let queues: SmallVec<[QueueId; 2]> = match route.via {
-            Via::Queue(queue) => smallvec![queue],
-            Via::Kind(RoutingType::Anycast) => smallvec![in_turn()],
-            Via::Kind(RoutingType::Multicast) => SmallVec::from_slice(&address.multicast),
-            Via::BothKinds => address.multicast.iter().copied().chain([in_turn()]).collect(),
+    fn queues_for(&self, id: AddressId, via: Via, message: &Message, origin: Origin) -> SmallVec<[QueueId; 2]> {
+        let address = &self.state.addresses[&id];
+        let wants = |queue: &QueueId| {
+            let queue = &self.state.queues[queue];
+            let options = &queue.definition.options;
+            options.filter.as_ref().is_none_or(|filter| filter.matches(message, &address.definition.name))
+                && !(options.purge_on_no_consumers && queue.consumers.is_empty())
+                && !options.no_local.as_ref().is_some_and(|local| local.is(origin.session, origin.client_id))
         };
-        if queues.is_empty() {
-            address.counts.unrouted += 1;
-            return;
+        let mut queues = SmallVec::new();
+        match via {
+            Via::Queue(queue) => queues.extend(Some(queue).filter(wants)),
+            Via::Kind(RoutingType::Anycast) => {}
+            Via::Kind(RoutingType::Multicast) | Via::BothKinds => queues.extend(address.multicast.iter().copied().filter(wants)),
         }
-        address.next_offset += 1;
-        address.pending += Tally::of(&message);
-        let is_durable =
-            message.header.durable && queues.iter().any(|queue| self.state.queues[queue].definition.is_durable());
-        if !is_durable && offset >= address.leased_until {
-            address.leased_until = offset + LEASE;
-            self.commit.propose(Record::Lease { address: route.address, until: address.leased_until }, true);
+        if let Via::Kind(RoutingType::Anycast) | Via::BothKinds = via {
+            let first = if address.anycast.len() > 1 { address.next_offset as usize % address.anycast.len() } else { 0 };
+            queues.extend(address.anycast[first..].iter().chain(&address.anycast[..first]).copied().find(wants));
         }
-        let targets = smallvec![Target { address: route.address, offset, queues }];
+        queues
+    }
+
+    /// Proposes a message that has been admitted. Addresses that get the same bytes share one record.
+    #[inline]
+    pub(super) fn publish(&mut self, plan: &[Leg], message: Message) {
+        if let [Leg { address, sent_to, diverted_from: None, .. }] = plan
+            && address == sent_to
+        {
+            return self.append(plan, message);
+        }
+        for legs in plan.chunk_by(|a, b| (a.sent_to, a.diverted_from) == (b.sent_to, b.diverted_from)) {
+            let name = |id: AddressId| Value::String(&self.state.addresses[&id].definition.name);
+            let wildcard = legs.iter().find(|leg| leg.address != leg.sent_to).map(|leg| (SENT_TO, name(leg.sent_to)));
+            let marks: SmallVec<[_; 2]> = wildcard.into_iter().chain(legs[0].diverted_from.map(|from| (ORIGINAL_ADDRESS, name(from)))).collect();
+            self.append(legs, if marks.is_empty() { message.clone() } else { message.annotated(&marks) });
+        }
+    }
+
+    #[inline]
+    fn append(&mut self, legs: &[Leg], message: Message) {
+        let is_stored = |queue: &QueueId| self.state.queues[queue].definition.is_durable();
+        let is_durable = message.header.durable && legs.iter().any(|leg| leg.queues.iter().any(is_stored));
+        let mut targets = SmallVec::new();
+        for leg in legs {
+            let address = self.state.addresses.get_mut(&leg.address).expect("a plan leads to addresses");
+            let offset = address.next_offset;
+            address.next_offset += 1;
+            address.pending += Tally::of(&message);
+            if !is_durable && offset >= address.leased_until && address.definition.lifetime.is_durable() {
+                address.leased_until = offset + LEASE;
+                self.commit.propose(Record::Lease { address: leg.address, until: address.leased_until }, true);
+            }
+            targets.push(Target { address: leg.address, offset, queues: SmallVec::from_slice(&leg.queues) });
+        }
         self.commit.propose(Record::Append { targets, message }, is_durable);
     }
 }

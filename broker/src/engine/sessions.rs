@@ -9,7 +9,8 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Engine;
 use super::bodies::Upload;
-use super::consumers::Consumer;
+use super::consumers::{Consumer, ConsumerId};
+use super::routing::Origin;
 use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
 use crate::state::AddressId;
@@ -59,6 +60,8 @@ pub struct Session {
     pub consumers: IdMap<SubscriptionId, Consumer>,
     pub consumers_by_queue: IdMap<QueueId, SmallVec<[SubscriptionId; 1]>>,
     pub transactions: IdMap<TransactionId, Transaction>,
+    pub client_id: Option<String>,
+    pub temporaries: Vec<String>,
     pub upload: Option<Upload>,
     /// Large bodies that it has been given and may still read, each with how many times.
     pub bodies: IdMap<StageId, u64>,
@@ -68,6 +71,18 @@ pub struct Session {
     /// It has been told that it waits.
     is_blocked: bool,
     pub is_refused: bool,
+}
+
+impl Session {
+    #[inline]
+    pub fn origin(&self) -> Origin<'_> {
+        Origin { session: Some(self.id), client_id: self.client_id.as_deref() }
+    }
+
+    /// It is waiting for the broker, not the broker for it.
+    pub fn is_waiting(&self) -> bool {
+        self.wait.is_some()
+    }
 }
 
 pub struct Sessions {
@@ -92,6 +107,11 @@ impl Sessions {
             should_retry: false,
             chunk_reads: VecDeque::new(),
         }
+    }
+
+    pub fn consumer_mut(&mut self, id: ConsumerId) -> &mut Consumer {
+        let session = self.by_id.get_mut(&id.session).expect("a consumer has a session");
+        session.consumers.get_mut(&id.subscription).expect("a queue's consumer exists")
     }
 
     pub fn has_waiters(&self) -> bool {
@@ -122,6 +142,8 @@ impl Engine {
             consumers: IdMap::default(),
             consumers_by_queue: IdMap::default(),
             transactions: IdMap::default(),
+            client_id: None,
+            temporaries: Vec::new(),
             upload: None,
             bodies: IdMap::default(),
             parked: VecDeque::new(),
@@ -137,6 +159,7 @@ impl Engine {
         self.abort_all(&mut session);
         self.unsubscribe_all(&mut session, false);
         self.release_bodies(&mut session);
+        session.temporaries.iter().for_each(|name| self.delete_temporary(name));
         if let Some(Wait::Address(address)) = session.wait {
             self.state.addresses.entry(address).and_modify(|address| address.waiters.retain(|waiter| *waiter != id));
         }
@@ -229,6 +252,8 @@ impl Engine {
             Op::Abort(id) => self.abort(session, *id),
             Op::Barrier => {}
             Op::Refuse(refusal) | Op::Interrupt(refusal) => return Err(refusal.clone().into()),
+            Op::Identify { client_id } => session.client_id = Some(std::mem::take(client_id)),
+            Op::CreateTemporary { name, routing } => self.create_temporary(session, name, *routing)?,
             Op::Subscribe(subscribe) => self.subscribe(session, subscribe)?,
             Op::Unsubscribe(id) => self.unsubscribe(session, *id, false),
             Op::UnsubscribeAll { is_lost } => self.end_consuming(session, *is_lost),

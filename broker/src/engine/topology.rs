@@ -1,14 +1,16 @@
 //! Creates, changes and deletes addresses and queues.
 
-use spillway_settings::{Overrides, RoutingType, SettingsChange, check_match};
+use spillway_settings::{AddressSettings, Overrides, RoutingType, SettingsChange, check_match};
 
 use super::Engine;
-use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, Record, Removal};
-use crate::{Code, QueueId, QueueSpec, Refusal};
+use crate::state::{Address, AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
+use crate::{Code, QueueId, QueueSpec, Refusal, Selector, TEMPORARY_PREFIX};
 
 const MAX_NAME_BYTES: usize = 1024;
 const MAX_ADDRESSES: usize = 200_000;
 const MAX_QUEUES: usize = 200_000;
+/// Up to this many addresses, unused ones stay, and so do their counters.
+pub const SWEEP_FROM: usize = 20_000;
 const MAX_SETTINGS_MATCHES: usize = 100_000;
 
 fn check_new(kind: &str, name: &str, count: usize, limit: usize) -> Result<(), Refusal> {
@@ -24,19 +26,40 @@ fn check_new(kind: &str, name: &str, count: usize, limit: usize) -> Result<(), R
     }
 }
 
+fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptions, Refusal> {
+    let defaults = QueueOptions::defaults(settings);
+    let limit = |given: Option<i64>, default| given.map_or(default, |number| u64::try_from(number).ok());
+    let last_value_key = spec.last_value_key.clone().or(defaults.last_value_key).filter(|key| !key.is_empty());
+    Ok(QueueOptions {
+        filter: Selector::parse(spec.filter.as_deref().unwrap_or_default())?,
+        no_local: None,
+        max_consumers: limit(spec.max_consumers, defaults.max_consumers),
+        exclusive: spec.exclusive.unwrap_or(defaults.exclusive),
+        purge_on_no_consumers: spec.purge_on_no_consumers.unwrap_or(defaults.purge_on_no_consumers),
+        last_value_key: match spec.last_value {
+            Some(true) => last_value_key.or(Some(QueueOptions::DEFAULT_LAST_VALUE_KEY.to_owned())),
+            Some(false) => None,
+            None => last_value_key,
+        },
+        non_destructive: spec.non_destructive.unwrap_or(defaults.non_destructive),
+        ring_size: limit(spec.ring_size, defaults.ring_size),
+    })
+}
+
 impl Engine {
     pub(super) fn find_or_create_address(
         &mut self,
-        name: &str,
-        routing: Option<RoutingType>,
-    ) -> Result<AddressId, Refusal> {
+        name: &str, routing: Option<RoutingType>, lifetime: Lifetime) -> Result<AddressId, Refusal> {
         if let Some(&id) = self.state.address_names.get(name) {
             return Ok(id);
         }
+        if name.starts_with(TEMPORARY_PREFIX) && lifetime.is_durable() {
+            return Err(Code::Invalid.because(format!("names that start with {TEMPORARY_PREFIX:?} are kept for temporary destinations")));
+        }
         check_new("an address", name, self.state.addresses.len(), MAX_ADDRESSES)?;
-        let (id, definition) = (self.state.new_id(), AddressDefinition { name: name.to_owned(), routing });
+        let (id, definition) = (self.state.new_id(), AddressDefinition { name: name.to_owned(), routing, lifetime });
         self.state.add_address(&mut self.store, id, definition.clone());
-        self.commit.propose(Record::CreateAddress { id, definition }, true);
+        self.commit.propose(Record::CreateAddress { id, definition }, lifetime.is_durable());
         Ok(id)
     }
 
@@ -53,26 +76,30 @@ impl Engine {
 
     pub(crate) fn declare_address(&mut self, name: &str) -> Result<bool, Refusal> {
         let is_new = !self.state.address_names.contains_key(name);
-        self.find_or_create_address(name, None).map(|_| is_new)
+        self.find_or_create_address(name, None, Lifetime::Declared).map(|_| is_new)
     }
 
+    /// For a queue that exists, it replaces the options.
     pub(crate) fn declare_queue(&mut self, name: &str, spec: QueueSpec) -> Result<bool, Refusal> {
         if let Ok(id) = self.state.queue_named(name) {
-            let QueueDefinition { address, routing, .. } = self.state.queues[&id].definition;
-            let address = &self.state.addresses[&address].definition.name;
-            if spec.address.is_some_and(|wanted| wanted != *address)
-                || spec.routing_type.is_some_and(|wanted| wanted != routing)
-            {
-                return Err(Code::Conflict
-                    .because(format!("the queue {name:?} exists, as {routing} on the address {address:?}")));
+            let existing = &self.state.queues[&id].definition;
+            let (routing, address) = (existing.routing, &self.state.addresses[&existing.address]);
+            let options = QueueOptions { no_local: existing.options.no_local.clone(), ..options_of(&spec, &address.settings)? };
+            let address = &address.definition.name;
+            if spec.address.is_some_and(|wanted| wanted != *address) || spec.routing_type.is_some_and(|wanted| wanted != routing) {
+                return Err(Code::Conflict.because(format!("the queue {name:?} exists, as {routing} on the address {address:?}")));
             }
+            self.commit.propose(Record::SetOptions(id, Box::new(options)), existing.is_durable());
             return Ok(false);
         }
         check_new("a queue", name, self.state.queues.len(), MAX_QUEUES)?;
-        let routing = spec.routing_type.unwrap_or(RoutingType::Anycast);
-        let address = self.find_or_create_address(spec.address.as_deref().unwrap_or(name), Some(routing))?;
-        self.create_queue(QueueDefinition { name: name.to_owned(), address, routing, lifetime: Lifetime::Declared })
-            .map(|_| true)
+        let (routing, address) = (spec.routing_type.unwrap_or(RoutingType::Anycast), spec.address.as_deref().unwrap_or(name));
+        let options = options_of(&spec, &self.state.settings.resolve(address))?;
+        let address = self.find_or_create_address(address, Some(routing), Lifetime::Declared)?;
+        if !self.state.addresses[&address].definition.lifetime.is_durable() {
+            return Err(Code::Conflict.because("a temporary address cannot have a durable queue"));
+        }
+        self.create_queue(QueueDefinition { name: name.to_owned(), address, routing, lifetime: Lifetime::Declared, options }).map(|_| true)
     }
 
     pub(crate) fn delete_queue(&mut self, id: QueueId) {
@@ -80,15 +107,18 @@ impl Engine {
         let queue = self.state.queue_mut(id);
         let (consumers, is_durable) = (std::mem::take(&mut queue.consumers), queue.definition.is_durable());
         let refusal = Code::NotFound.because(format!("the queue {:?} was deleted", queue.definition.name));
-        queue.rotation.clear();
+        // Browsers that have not finished are only there.
+        let browsers = std::mem::take(&mut queue.rotation).0.into_iter().flat_map(|(_, tier)| tier);
         queue.is_deleted = true;
         self.commit.propose(Record::DeleteQueue(id), is_durable);
-        for consumer in consumers {
+        for consumer in consumers.into_iter().chain(browsers) {
             self.with_session(consumer.session, |engine, session| engine.refuse(session, None, refusal.clone()));
         }
     }
 
     pub(crate) fn delete_address(&mut self, id: AddressId) {
+        // First, so that ending its consumers does not delete it again.
+        self.state.unname_address(id);
         let queues: Vec<QueueId> = self.state.addresses[&id].bound_queues().collect();
         for queue in queues {
             // Ending one consumer's session may have taken other subscriptions with it.
@@ -96,21 +126,37 @@ impl Engine {
                 self.delete_queue(queue);
             }
         }
-        self.state.unname_address(id);
-        self.commit.propose(Record::DeleteAddress(id), true);
+        let AddressDefinition { name, lifetime, .. } = self.state.addresses[&id].definition.clone();
+        self.forget_temporary(&name, id);
+        self.commit.propose(Record::DeleteAddress(id), lifetime.is_durable());
         for waiter in std::mem::take(&mut self.state.address_mut(id).waiters) {
             self.resume_session(waiter);
         }
     }
 
+    /// An address that a client made, and that has no queue and nothing else to remember.
+    pub(super) fn delete_address_if_unused(&mut self, id: AddressId) {
+        let address = &self.state.addresses[&id];
+        let is_named = self.state.address_names.get(&address.definition.name) == Some(&id);
+        let is_unused = address.bound_queues().next().is_none() && !address.is_blocked_by_hand && address.waiters.is_empty();
+        if is_named && is_unused && address.definition.lifetime == Lifetime::AutoCreated {
+            self.delete_address(id);
+        }
+    }
+
+    /// Clients that use a new topic for every request would otherwise fill the broker with addresses.
+    pub(super) fn sweep_addresses(&mut self) {
+        if self.state.address_names.len() >= self.sweep_at {
+            let is_forgettable = |(_, address): &(&AddressId, &Address)| address.duplicate_ids.len() == 0;
+            let ids: Vec<AddressId> = self.state.addresses.iter().filter(is_forgettable).map(|(&id, _)| id).collect();
+            ids.into_iter().for_each(|id| self.delete_address_if_unused(id));
+            self.sweep_at = self.state.address_names.len() + SWEEP_FROM;
+        }
+    }
+
     pub(crate) fn purge(&mut self, id: QueueId) -> u64 {
-        let queue = self.state.queue_mut(id);
-        let mut offsets = queue.backlog.claim_undelivered();
-        offsets.remove_all(&queue.leaving);
-        queue.leaving.insert_all(&offsets);
-        let (count, is_durable) = (offsets.len(), queue.definition.is_durable());
-        self.commit.propose(Record::RemoveSet { queue: id, offsets, why: Removal::Purged }, is_durable);
-        count
+        let offsets = self.state.queue_mut(id).backlog.claim_undelivered();
+        self.discard(id, offsets, Removal::Purged)
     }
 
     pub(crate) fn set_paused(&mut self, name: &str, is_paused: bool) -> Result<(), Refusal> {
@@ -132,11 +178,13 @@ impl Engine {
             );
         }
         self.commit.propose(Record::ChangeSettings(pattern, change), true);
+        self.after_commit(|engine| engine.may_have_slow_consumers = true);
         Ok(())
     }
 
     pub(crate) fn set_file_settings(&mut self, settings: Vec<(String, Overrides)>) {
         self.state.settings.set_file(settings);
+        self.may_have_slow_consumers = true;
         self.state.refresh_settings(&mut self.store, |_| true);
     }
 }

@@ -6,6 +6,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use spillway_message::{Header, Malformed, Message, StageId};
 use spillway_paging::{Tally, Unavailable};
@@ -13,14 +14,13 @@ use spillway_paging::{Tally, Unavailable};
 use super::Engine;
 use super::admission::Obstacle;
 use super::consumers::Held;
-use super::routing::{Create, Route};
+use super::routing::{Create, Origin, Route};
 use super::sessions::{Session, SessionId, Setback, Wait};
 use crate::state::{AddressId, Queue, Record, Return, STAGING};
-use crate::{Code, Destination, IdMap, Outcome, QueueId, Refusal, SubscriptionId, TransactionId};
+use crate::{Code, Config, Destination, IdMap, Outcome, QueueId, Refusal, SubscriptionId, TransactionId};
 
 /// What one transaction keeps in memory before its sends are staged.
 const MAX_BUFFERED: u64 = 1 << 20;
-const MAX_SENT_BYTES: u64 = 16 << 30;
 const MAX_SETTLEMENTS: usize = 5_000_000;
 /// What one round publishes.
 const ROUND_BYTES: u64 = 1 << 20;
@@ -38,6 +38,7 @@ pub struct Settlement {
 #[derive(Debug, Default)]
 pub struct Transaction {
     sends: Vec<(Arc<Destination>, Message)>,
+    began: Duration,
     buffered: u64,
     stage: Option<StageId>,
     /// The large bodies of its sends.
@@ -56,9 +57,9 @@ impl Transaction {
         self.consumed_bytes > 0 && self.sent_bytes + more <= self.consumed_bytes + self.consumed_bytes / 4 + 4096
     }
 
-    pub fn check_size(&self) -> Result<(), Refusal> {
-        if self.sent_bytes > MAX_SENT_BYTES || self.settlements.len() > MAX_SETTLEMENTS {
-            let limits = format!("{MAX_SENT_BYTES} bytes of sends and {MAX_SETTLEMENTS} acknowledgements");
+    pub fn check_size(&self, config: &Config) -> Result<(), Refusal> {
+        if self.sent_bytes > config.max_transaction_size || self.settlements.len() > MAX_SETTLEMENTS {
+            let limits = format!("transaction-size = {} bytes of sends, and {MAX_SETTLEMENTS} acknowledgements", config.max_transaction_size);
             return Err(Code::LimitExceeded.because(format!("a transaction may hold at most {limits}")));
         }
         Ok(())
@@ -86,9 +87,17 @@ pub struct Transactions {
     publications: VecDeque<Publication>,
     pub is_recovering: bool,
     pub has_work: bool,
+    /// Some may be open, and so may time out.
+    pub needs_tick: bool,
 }
 
 impl Transactions {
+    #[inline]
+    pub fn open<'a>(&mut self, of_session: &'a mut IdMap<TransactionId, Transaction>, id: TransactionId, now: Duration) -> &'a mut Transaction {
+        self.needs_tick = true;
+        of_session.entry(id).or_insert_with(|| Transaction { began: now, ..Transaction::default() })
+    }
+
     pub fn add_settlement(&mut self, transaction: &mut Transaction, settlement: Settlement) {
         self.memory += size_of::<Settlement>() as u64;
         transaction.consumed_bytes += if settlement.outcome == Outcome::Consumed { settlement.held.size } else { 0 };
@@ -118,7 +127,9 @@ impl Engine {
         route: Route,
         message: &mut Message,
     ) -> Result<(), Setback> {
-        let transaction = session.transactions.entry(id).or_default();
+        let plan = self.plan(route, message, session.origin());
+        self.check_last_values(&plan, message)?;
+        let transaction = self.transactions.open(&mut session.transactions, id, self.now.steady);
         let weight = message.sections.len() as u64 + SEND_OVERHEAD;
         let is_crowded =
             self.transactions.memory > self.config.global_max_size / 8 && transaction.buffered > MAX_BUFFERED / 64;
@@ -130,14 +141,12 @@ impl Engine {
             self.state.use_stage(body.stage);
             transaction.bodies.push(body.stage);
         }
-        if self.reaches_a_queue(route) {
-            *transaction.sent.entry(route.address).or_default() += Tally::of(message);
-        }
+        plan.iter().for_each(|leg| *transaction.sent.entry(leg.address).or_default() += Tally::of(message));
         transaction.sent_bytes += message.size();
         transaction.buffered += weight;
         self.transactions.memory += weight;
         transaction.sends.push((to.clone(), std::mem::take(message)));
-        Ok(transaction.check_size()?)
+        Ok(transaction.check_size(&self.config)?)
     }
 
     fn stage_sends(&mut self, transaction: &mut Transaction) {
@@ -157,10 +166,8 @@ impl Engine {
         }
         self.admit_transaction(transaction)?;
         // Resolved before anything is proposed, since a refusal must leave no part of it behind.
-        let routes: Result<Vec<Route>, Refusal> =
-            transaction.sends.iter().map(|(to, _)| self.resolve(to, Create::Always)).collect();
-        let (routes, mut transaction) =
-            (routes?, session.transactions.remove(&id).expect("the transaction just admitted"));
+        let routes: Result<Vec<Option<Route>>, Refusal> = transaction.sends.iter().map(|(to, _)| self.resolve_committed(to)).collect();
+        let (routes, mut transaction) = (routes?, session.transactions.remove(&id).expect("the transaction just admitted"));
         if transaction.stage.is_some() {
             self.stage_sends(&mut transaction);
         }
@@ -169,7 +176,11 @@ impl Engine {
             self.conclude(queue, offset, held, outcome);
         }
         let Some(stage) = transaction.stage else {
-            routes.into_iter().zip(transaction.sends).for_each(|(route, (_, message))| self.publish(route, message));
+            for (route, (_, message)) in routes.into_iter().zip(transaction.sends) {
+                if let Some(route) = route {
+ self.accept_committed(route, message, session.origin());
+ }
+            }
             transaction.bodies.into_iter().for_each(|body| self.unuse_after_commit(body));
             return Ok(());
         };
@@ -177,6 +188,30 @@ impl Engine {
         self.await_round(Publication { stage, bodies: transaction.bodies, session: Some(session.id), is_due: false });
         session.transactions.insert(id, Transaction { is_publishing: true, ..Transaction::default() });
         Err(Setback::Wait(Wait::Publication))
+    }
+
+    /// A temporary destination that has gone since the send has taken its messages with it, this one included.
+    fn resolve_committed(&mut self, to: &Destination) -> Result<Option<Route>, Refusal> {
+        match self.resolve(to, Create::Always) {
+            Err(refusal) if refusal.code == Code::NotFound => Ok(None),
+            resolved => resolved.map(Some),
+        }
+    }
+
+    pub(super) fn time_out_transactions(&mut self) {
+        if !std::mem::take(&mut self.transactions.needs_tick) {
+            return;
+        }
+        let (limit, mut late) = (Duration::from_millis(self.config.transaction_timeout), Vec::new());
+        for session in self.sessions.by_id.values().filter(|session| !session.transactions.is_empty()) {
+            self.transactions.needs_tick = true;
+            let is_late = |transaction: &Transaction| self.now.steady - transaction.began > limit;
+            late.extend((!session.is_waiting() && session.transactions.values().any(is_late)).then_some(session.id));
+        }
+        for id in late {
+            let refusal = Code::TimedOut.because(format!("a transaction was open for longer than transaction-timeout = {limit:?}, and is rolled back"));
+            self.with_session(id, |engine, session| engine.refuse(session, None, refusal));
+        }
     }
 
     /// A transaction is admitted whole, and what it acknowledges counts as room.
@@ -272,7 +307,7 @@ impl Engine {
                     .for_each(|stage| self.state.unuse_stage(stage));
                 publication.session.map(|session| self.resume_session(session));
             } else {
-                match self.publish_round(publication.stage) {
+                match self.publish_round(publication.stage, publication.session) {
                     Ok(true) => self.await_round(publication),
                     Ok(false) => self.transactions.publications.push_back(publication),
                     Err(refusal) => {
@@ -295,13 +330,15 @@ impl Engine {
     }
 
     /// Proposes the next sends together with their removal from the stage. Returns whether there were any.
-    fn publish_round(&mut self, stage: StageId) -> Result<bool, Refusal> {
+    fn publish_round(&mut self, stage: StageId, session: Option<SessionId>) -> Result<bool, Refusal> {
+        let client_id = session.and_then(|id| self.sessions.by_id.get(&id)?.client_id.clone());
+        let origin = Origin { session, client_id: client_id.as_deref() };
         let (mut below, mut bytes) = (0, 0);
         let mut result = Ok(());
         while bytes < ROUND_BYTES
             && let Some(offset) = self.state.stages[&stage].entries.first_from(below)
         {
-            match self.publish_entry(offset) {
+            match self.publish_entry(offset, origin) {
                 Ok(Some(size)) => (below, bytes) = (offset + 1, bytes + size),
                 stopped => {
                     result = stopped.map(drop);
@@ -318,19 +355,18 @@ impl Engine {
     }
 
     /// Returns the entry's size, or `None` if it has to wait.
-    fn publish_entry(&mut self, offset: u64) -> Result<Option<u64>, Refusal> {
+    fn publish_entry(&mut self, offset: u64, origin: Origin) -> Result<Option<u64>, Refusal> {
         let entry = match self.store.read(STAGING, offset) {
             Ok(view) => view.get(offset).ok_or(Malformed).and_then(unwrap),
             Err(Unavailable::Loading) => return Ok(None),
             Err(Unavailable::Damaged(damage)) => return Err(Code::Damaged.because(damage.to_string())),
         };
         let (to, message) = entry.map_err(|error| Code::Damaged.because(error.to_string()))?;
-        let (route, size) = (self.resolve(&to, Create::Always)?, message.encoded_len() as u64 + SEND_OVERHEAD);
-        if self.store.is_congested(route.address) {
-            return Ok(None);
-        }
-        if message.header.durable || !self.transactions.is_recovering {
-            self.publish(route, message);
+        let size = message.encoded_len() as u64 + SEND_OVERHEAD;
+        match self.resolve_committed(&to)? {
+            Some(route) if self.store.is_congested(route.address) => return Ok(None),
+            Some(route) if message.header.durable || !self.transactions.is_recovering => self.accept_committed(route, message, origin),
+            _ => {}
         }
         Ok(Some(size))
     }

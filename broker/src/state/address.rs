@@ -1,12 +1,15 @@
 //! An address: where producers send, and what limits apply to.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use spillway_message::StageId;
 use spillway_paging::{Limits, OffsetSet, Tally};
 use spillway_settings::{AddressSettings, FullPolicy, RoutingType};
 
+use super::tables::DuplicateIds;
+use super::{AddressId, Lifetime};
 use crate::QueueId;
 use crate::engine::SessionId;
 
@@ -15,6 +18,17 @@ pub struct AddressDefinition {
     pub name: String,
     /// How it was first used, which decides for a client that gives no routing type.
     pub routing: Option<RoutingType>,
+    #[serde(default)]
+    pub lifetime: Lifetime,
+}
+
+/// Where an address's messages go besides its own queues.
+#[derive(Debug)]
+pub struct Onward {
+    pub epoch: u64,
+    pub wildcards: Vec<AddressId>,
+    /// Indices into the configuration.
+    pub diverts: Vec<usize>,
 }
 
 /// A condition whose start and end are logged.
@@ -33,6 +47,7 @@ pub struct AddressCounts {
     pub rejected: u64,
     pub unrouted: u64,
     pub deleted: u64,
+    pub duplicates: u64,
 }
 
 /// A limit that has been reached, and what happens to further sends.
@@ -54,10 +69,14 @@ pub struct Address {
     pub transient: OffsetSet,
     /// Live messages whose bodies are stages.
     pub large: BTreeMap<u64, StageId>,
+    pub duplicate_ids: DuplicateIds,
 
     /// The queues that new messages go to.
     pub anycast: Vec<QueueId>,
     pub multicast: Vec<QueueId>,
+    pub onward: Option<Arc<Onward>>,
+    /// The session that made it, if it is temporary.
+    pub owner: Option<SessionId>,
     pub next_offset: u64,
     pub leased_until: u64,
     /// Proposed and not yet applied.
@@ -82,6 +101,9 @@ impl Address {
             large: BTreeMap::new(),
             anycast: Vec::new(),
             multicast: Vec::new(),
+            duplicate_ids: DuplicateIds::default(),
+            onward: None,
+            owner: None,
             next_offset: 0,
             leased_until: 0,
             pending: Tally::default(),

@@ -19,13 +19,13 @@ impl State {
         match record {
             Record::Append { targets, message } => {
                 if let [others @ .., last] = &targets[..] {
-                    others.iter().for_each(|target| self.append(store, target, message.clone()));
-                    self.append(store, last, message);
+                    others.iter().for_each(|target| self.append(store, target, message.clone(), now));
+                    self.append(store, last, message, now);
                 }
             }
             Record::Remove { queue, offsets, size, why } => self.remove(store, queue, offsets, size, why),
             Record::RemoveSet { queue, offsets, why } => self.remove_set(store, queue, &offsets, Some(why)),
-            Record::Return { queue, offsets, why } => self.take_back(queue, offsets, why, now),
+            Record::Return { queue, offsets, why } => self.take_back(store, queue, offsets, why, now),
             Record::Lease { address, until } => {
                 self.addresses
                     .entry(address)
@@ -70,6 +70,18 @@ impl State {
             }
             Record::CommitStage(id) => _ = self.stages.entry(id).and_modify(|stage| stage.is_committed = true),
             Record::Unstage { stage, below } => self.unstage(store, stage, below),
+            Record::Remember { address, id, is_durable } => {
+                self.addresses.entry(address).and_modify(|address| address.duplicate_ids.apply(id, is_durable, address.settings.id_cache_size));
+            }
+            Record::SetOptions(id, options) => {
+                if let Some(queue) = self.queues.get_mut(&id) {
+                    if options.last_value_key != queue.definition.options.last_value_key {
+                        queue.backlog.last_values = Default::default();
+                    }
+                    queue.definition.options = *options;
+                    queue.schedule(id, &mut self.agenda);
+                }
+            }
             Record::DropStage(id) => {
                 self.unstage(store, id, u64::MAX);
                 self.stages.remove(&id);
@@ -78,7 +90,7 @@ impl State {
     }
 
     #[inline]
-    fn append(&mut self, store: &mut Store, target: &Target, message: Message) {
+    fn append(&mut self, store: &mut Store, target: &Target, message: Message, now: u64) {
         let Some(address) = self.addresses.get_mut(&target.address) else { return };
         let Target { offset, .. } = *target;
         // Nothing is pending in replay.
@@ -89,9 +101,12 @@ impl State {
         let (mut is_held, mut is_durable) = (false, false);
         for &id in &target.queues {
             if let Some(queue) = self.queues.get_mut(&id) {
-                queue.backlog.add(offset, message.header.priority);
+                let is_scheduled = message.header.deliver_at > now;
+                queue.backlog.add(offset, message.header.priority, is_scheduled);
                 queue.counts.added += 1;
-                queue.make_runnable(id, &mut self.agenda);
+                if !is_scheduled {
+                    queue.on_ready(id, offset, &message, &mut self.agenda);
+                }
                 is_held = true;
                 is_durable |= message.header.durable && queue.definition.is_durable();
             }
@@ -120,6 +135,9 @@ impl State {
         queue.backlog.remove_range(offsets.clone());
         queue.leaving.remove_range(offsets.clone());
         *queue.counts.removed(why) += count;
+        if why != Removal::Acknowledged {
+            queue.review(id, &mut self.agenda);
+        }
         let address = queue.definition.address;
 
         // Subscribers tend to acknowledge in the order in which they were served, so the newest is asked first.
@@ -141,6 +159,7 @@ impl State {
         let mut freed = queue.backlog.among(offsets);
         queue.backlog.remove_all(&freed);
         queue.leaving.remove_all(offsets);
+        queue.review(id, &mut self.agenda);
         let address = self.addresses.get_mut(&queue.definition.address).expect("a queue has an address");
         *why.map_or(&mut address.counts.deleted, |why| queue.counts.removed(why)) += freed.len();
         let address = queue.definition.address;
@@ -165,11 +184,12 @@ impl State {
         }
     }
 
-    fn take_back(&mut self, id: QueueId, offsets: Range<u64>, why: Return, now: u64) {
+    fn take_back(&mut self, store: &mut Store, id: QueueId, offsets: Range<u64>, why: Return, now: u64) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         queue.pending_returns = queue.pending_returns.saturating_sub(1);
+        store.rearm(queue.definition.address, offsets.start);
         let returned = offsets.filter(|&offset| queue.backlog.take_back(offset, why, now)).count();
-        queue.counts.redelivered += if why == Return::Doomed { 0 } else { returned as u64 };
+        queue.counts.redelivered += if matches!(why, Return::Doomed | Return::Unseen) { 0 } else { returned as u64 };
         queue.schedule(id, &mut self.agenda);
     }
 

@@ -1,4 +1,4 @@
-//! A queue's messages, as sets of offsets. Nothing here costs more than a few bits a message.
+//! A queue's messages, as sets of offsets. Apart from last values, nothing here costs more than a few bits a message.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use spillway_paging::OffsetSet;
 
 use super::Return;
+use super::tables::{Digest, LastValues};
 
 /// The messages of one priority.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lane {
     pub priority: u8,
     /// Every unacknowledged message.
@@ -17,23 +18,46 @@ pub struct Lane {
     /// Those that a consumer may take now.
     #[serde(skip)]
     pub ready: OffsetSet,
+    /// Those that have become ready out of order since dispatch last looked, and so may lie behind a scan.
+    #[serde(skip)]
+    pub returned: OffsetSet,
 }
 
-/// A held message is ready, waiting, doomed, or else with a consumer.
+impl Lane {
+    fn make_ready(&mut self, offset: u64) {
+        self.ready.insert(offset);
+        self.returned.insert(offset);
+    }
+}
+
+/// A held message is ready, with a consumer, or in exactly one of the sets from `scheduled` to `obsolete`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Backlog {
     /// Highest priority first.
     pub lanes: Vec<Lane>,
-    /// Not to be delivered yet.
+    /// Sent for later. The store's timers find them when they are due.
+    pub scheduled: OffsetSet,
+    /// In their redelivery delay.
     pub waiting: OffsetSet,
-    /// When the waiting messages are due. May still name some that have been removed.
-    delayed: BTreeMap<u64, OffsetSet>,
     /// To be dead-lettered.
     pub doomed: OffsetSet,
+    /// To be moved or dropped. After a restart the store's timers find them again.
+    #[serde(skip)]
+    pub expired: OffsetSet,
+    /// Superseded, and with no consumer: to be dropped.
+    #[serde(skip)]
+    pub obsolete: OffsetSet,
+
+    /// When the waiting messages are due. May still name some that have been removed.
+    delayed: BTreeMap<u64, OffsetSet>,
     /// Set `n` holds the messages whose number of failed attempts has bit `n`.
     attempts: Vec<OffsetSet>,
     /// Came back from a consumer without using up an attempt.
     seen: OffsetSet,
+    pub last_values: LastValues,
+    /// A newer message has the same last-value key.
+    superseded: OffsetSet,
 }
 
 impl Backlog {
@@ -50,35 +74,58 @@ impl Backlog {
         self.lanes.iter().map(|lane| lane.ready.len()).sum()
     }
 
+    pub fn delivering_len(&self) -> u64 {
+        self.len().saturating_sub(self.ready_len() + self.set_aside().map(OffsetSet::len).sum::<u64>())
+    }
+
+    fn set_aside(&self) -> impl Iterator<Item = &OffsetSet> {
+        [&self.scheduled, &self.waiting, &self.doomed, &self.expired, &self.obsolete].into_iter()
+    }
+
+    #[inline]
+    pub fn has_departures(&self) -> bool {
+        !(self.doomed.is_empty() && self.expired.is_empty() && self.obsolete.is_empty())
+    }
+
     #[inline]
     pub fn count_in(&self, range: Range<u64>) -> u64 {
         self.held().map(|held| held.count_in(range.clone())).sum()
     }
 
     #[inline]
-    pub fn add(&mut self, offset: u64, priority: u8) {
+    pub fn add(&mut self, offset: u64, priority: u8, is_scheduled: bool) {
         let index = self.lanes.partition_point(|lane| lane.priority > priority);
         if self.lanes.get(index).is_none_or(|lane| lane.priority != priority) {
-            self.lanes.insert(index, Lane { priority, held: OffsetSet::default(), ready: OffsetSet::default() });
+            self.lanes.reserve_exact(1);
+            self.lanes.insert(index, Lane { priority, ..Lane::default() });
         }
         self.lanes[index].held.insert(offset);
-        self.lanes[index].ready.insert(offset);
+        (if is_scheduled { &mut self.scheduled } else { &mut self.lanes[index].ready }).insert(offset);
     }
 
     #[inline]
     pub fn remove_range(&mut self, range: Range<u64>) {
         self.for_each_set(|set| _ = set.remove_range(range.clone()));
+        self.last_values.remove_range(range);
     }
 
     pub fn remove_all(&mut self, offsets: &OffsetSet) {
         self.for_each_set(|set| set.remove_all(offsets));
+        if self.last_values.len() > 0 {
+            offsets.runs().for_each(|run| self.last_values.remove_range(run));
+        }
     }
 
     #[inline]
-    fn for_each_set(&mut self, change: impl FnMut(&mut OffsetSet)) {
-        let lanes = self.lanes.iter_mut().flat_map(|lane| [&mut lane.held, &mut lane.ready]);
-        let marks = [&mut self.waiting, &mut self.doomed, &mut self.seen].into_iter().chain(&mut self.attempts);
-        lanes.chain(marks).filter(|set| !set.is_empty()).for_each(change);
+    fn for_each_set(&mut self, mut change: impl FnMut(&mut OffsetSet)) {
+        let mut change = |set: &mut OffsetSet| {
+            if !set.is_empty() {
+                change(set);
+            }
+        };
+        self.lanes.iter_mut().for_each(|lane| [&mut lane.held, &mut lane.ready, &mut lane.returned].into_iter().for_each(&mut change));
+        [&mut self.scheduled, &mut self.waiting, &mut self.doomed, &mut self.expired, &mut self.obsolete].into_iter().for_each(&mut change);
+        [&mut self.seen, &mut self.superseded].into_iter().chain(&mut self.attempts).for_each(change);
     }
 
     /// The held messages among `offsets`.
@@ -92,10 +139,49 @@ impl Backlog {
 
     /// Takes every message that no consumer holds out of reach of consumers, and returns them.
     pub fn claim_undelivered(&mut self) -> OffsetSet {
-        let mut claimed = self.waiting.clone();
-        claimed.insert_all(&self.doomed);
+        let mut claimed = OffsetSet::default();
+        self.set_aside().for_each(|set| claimed.insert_all(set));
         self.lanes.iter_mut().for_each(|lane| claimed.insert_all(&std::mem::take(&mut lane.ready)));
         claimed
+    }
+
+    /// Takes the oldest ready messages out of reach of consumers, until only `kept` are left.
+    pub fn claim_oldest(&mut self, kept: u64) -> OffsetSet {
+        let mut claimed = OffsetSet::default();
+        self.lanes.iter().for_each(|lane| claimed.insert_all(&lane.ready));
+        let first_kept = claimed.nth(claimed.len().saturating_sub(kept)).unwrap_or(u64::MAX);
+        claimed.remove_range(first_kept..u64::MAX);
+        self.lanes.iter_mut().for_each(|lane| _ = lane.ready.remove_range(0..first_kept));
+        claimed
+    }
+
+    /// Takes a message that is ready, or will be, out of line. Returns false if it is neither.
+    fn withdraw(&mut self, offset: u64) -> bool {
+        self.lanes.iter_mut().any(|lane| lane.ready.remove(offset)) || self.scheduled.remove(offset) || self.waiting.remove(offset)
+    }
+
+    pub fn expire(&mut self, offset: u64) {
+        if self.withdraw(offset) {
+            self.expired.insert(offset);
+        }
+    }
+
+    /// Returns whether it was still scheduled.
+    pub fn release_scheduled(&mut self, offset: u64) -> bool {
+        self.scheduled.remove(offset) && self.lane_of(offset).map(|lane| lane.make_ready(offset)).is_some()
+    }
+
+    pub fn enter_last_value(&mut self, key: Digest, offset: u64) {
+        if let Some(loser) = self.last_values.enter(key, offset) {
+            self.superseded.insert(loser);
+            if self.withdraw(loser) {
+                self.obsolete.insert(loser);
+            }
+        }
+    }
+
+    fn lane_of(&mut self, offset: u64) -> Option<&mut Lane> {
+        self.lanes.iter_mut().find(|lane| lane.held.contains(offset))
     }
 
     #[inline]
@@ -118,22 +204,25 @@ impl Backlog {
 
     /// Takes back a delivered message. Returns false if it is no longer held.
     pub fn take_back(&mut self, offset: u64, why: Return, now: u64) -> bool {
-        let Some(lane) = self.lanes.iter_mut().find(|lane| lane.held.contains(offset)) else { return false };
-        // It is ready or waiting only in replay, which knows nothing of deliveries.
-        lane.ready.remove(offset);
-        self.waiting.remove(offset);
+        if self.lane_of(offset).is_none() {
+            return false;
+        }
+        // It is in line only in replay, which knows nothing of deliveries.
+        self.withdraw(offset);
+        self.obsolete.remove(offset);
         match why {
             Return::Doomed => self.doomed.insert(offset),
+            _ if self.superseded.contains(offset) => self.obsolete.insert(offset),
             Return::Failed { not_before } if not_before > now => {
                 self.waiting.insert(offset);
                 self.delayed.entry(not_before).or_default().insert(offset);
             }
-            Return::Seen | Return::Failed { .. } => lane.ready.insert(offset),
+            _ => self.lane_of(offset).into_iter().for_each(|lane| lane.make_ready(offset)),
         }
         match why {
             Return::Seen => self.seen.insert(offset),
             Return::Failed { .. } => self.add_attempt(offset),
-            Return::Doomed => {}
+            Return::Doomed | Return::Unseen => {}
         }
         true
     }
@@ -143,36 +232,36 @@ impl Backlog {
         let first_due = |held: &OffsetSet| {
             let mut due = held.clone();
             due.remove_all(&self.waiting);
+            due.remove_all(&self.scheduled);
             due.first()
         };
-        self.held()
-            .filter_map(|held| held.first().filter(|&first| !self.waiting.contains(first)).or_else(|| first_due(held)))
-            .min()
+        let is_due = |&offset: &u64| !self.waiting.contains(offset) && !self.scheduled.contains(offset);
+        self.held().filter_map(|held| held.first().filter(is_due).or_else(|| first_due(held))).min()
     }
 
     pub fn next_due(&self) -> Option<u64> {
         self.delayed.first_key_value().map(|(due, _)| *due)
     }
 
-    /// Makes the delayed messages that are due ready, but for those that are `leaving`.
+    /// Makes the messages whose redelivery delay is over ready, but for those that are `leaving`.
     pub fn wake(&mut self, now: u64, leaving: &OffsetSet) {
         while let Some(due) = self.delayed.first_entry().filter(|entry| *entry.key() <= now) {
-            for offset in due.remove().iter().filter(|&offset| !leaving.contains(offset) && self.waiting.remove(offset))
-            {
-                self.lanes
-                    .iter_mut()
-                    .filter(|lane| lane.held.contains(offset))
-                    .for_each(|lane| lane.ready.insert(offset));
+            for offset in due.remove().iter() {
+                if !leaving.contains(offset) && self.waiting.remove(offset) {
+                    self.lane_of(offset).into_iter().for_each(|lane| lane.make_ready(offset));
+                }
             }
         }
     }
 
     /// After a restart no consumer holds anything.
     pub fn restore(&mut self, now: u64) {
-        for lane in &mut self.lanes {
-            lane.ready = lane.held.clone();
-            lane.ready.remove_all(&self.waiting);
-            lane.ready.remove_all(&self.doomed);
+        self.obsolete = self.superseded.clone();
+        self.obsolete.remove_all(&self.doomed);
+        for index in 0..self.lanes.len() {
+            let mut ready = self.lanes[index].held.clone();
+            self.set_aside().for_each(|set| ready.remove_all(set));
+            self.lanes[index].ready = ready;
         }
         self.wake(now, &OffsetSet::default());
     }

@@ -8,19 +8,23 @@ mod apply;
 mod backlog;
 mod queue;
 mod record;
+mod sharing;
+mod tables;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::num::NonZeroU64;
 use std::ops::Range;
 
-pub use address::{Address, AddressDefinition, Alarm, Full};
+pub use address::{Address, AddressDefinition, Alarm, Full, Onward};
 pub use backlog::Backlog;
-pub use queue::{Lifetime, Queue, QueueDefinition};
+pub use queue::{Lifetime, Local, Queue, QueueDefinition, QueueOptions};
 pub use record::{Record, Removal, Return, Target};
 use serde::{Deserialize, Serialize};
+pub use sharing::Claim;
+pub use tables::{Digest, LastValues};
 use spillway_message::StageId;
 use spillway_paging::{Limits, Liveness, LogId, OffsetSet, Store};
-use spillway_settings::SettingsTable;
+use spillway_settings::{PatternMap, SettingsTable, is_pattern};
 
 use crate::{Config, IdMap, QueueId, Refusal};
 
@@ -46,8 +50,8 @@ pub struct Stage {
 pub struct Agenda {
     /// Queues that may be able to deliver.
     pub runnable: VecDeque<QueueId>,
-    /// Queues with messages to dead-letter.
-    pub moving: BTreeSet<QueueId>,
+    /// Queues with messages to move or drop, or that may be unused.
+    pub departing: Vec<QueueId>,
     /// Addresses that have shrunk or whose settings have changed.
     pub relieved: Vec<AddressId>,
     pub unused_stages: Vec<StageId>,
@@ -63,6 +67,9 @@ pub struct State {
     /// Names change as soon as a creation or deletion is proposed.
     pub address_names: foldhash::HashMap<String, AddressId>,
     pub queue_names: foldhash::HashMap<String, QueueId>,
+    pub wildcards: PatternMap<AddressId>,
+    /// Rises whenever `wildcards` changes.
+    pub wildcard_epoch: u64,
     pub last_id: u64,
     pub next_staging_offset: u64,
     pub agenda: Agenda,
@@ -82,6 +89,8 @@ impl State {
             settings,
             address_names: foldhash::HashMap::default(),
             queue_names: foldhash::HashMap::default(),
+            wildcards: PatternMap::default(),
+            wildcard_epoch: 0,
             last_id: STAGING,
             next_staging_offset: 0,
             agenda: Agenda::default(),
@@ -122,6 +131,10 @@ impl State {
     pub fn add_address(&mut self, store: &mut Store, id: AddressId, definition: AddressDefinition) {
         self.last_id = self.last_id.max(id);
         self.address_names.insert(definition.name.clone(), id);
+        if is_pattern(&definition.name) {
+            self.wildcards.insert(&definition.name, id);
+            self.wildcard_epoch += 1;
+        }
         let address = Address::new(self.settings.resolve(&definition.name), self.global_max_size, definition);
         store.set_limits(id, address.memory_limits());
         self.addresses.insert(id, address);
@@ -148,6 +161,7 @@ impl State {
         let name = &self.addresses[&id].definition.name;
         if self.address_names.get(name) == Some(&id) {
             self.address_names.remove(name);
+            self.wildcard_epoch += u64::from(self.wildcards.remove(name).is_some());
         }
     }
 
@@ -157,6 +171,12 @@ impl State {
             store.set_limits(id, address.memory_limits());
             self.agenda.relieved.push(id);
         }
+    }
+
+    /// The memory of the duplicate-id, last-value and group tables.
+    pub fn table_bytes(&self) -> u64 {
+        let of_queues = self.queues.values().map(|queue| queue.backlog.last_values.len() + queue.groups.len());
+        of_queues.chain(self.addresses.values().map(|address| address.duplicate_ids.len())).sum::<u64>() * tables::ENTRY_BYTES
     }
 
     pub fn make_runnable(&mut self, id: QueueId) {

@@ -1,23 +1,78 @@
 //! A queue: what consumers read from.
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
+use spillway_message::{Message, Selector};
 use spillway_paging::OffsetSet;
-use spillway_settings::RoutingType;
+use spillway_settings::{AddressSettings, RoutingType};
 
-use super::{AddressId, Agenda, Backlog, Removal};
+use super::sharing::{Groups, Rotation};
+use super::{AddressId, Agenda, Backlog, Digest, Removal};
 use crate::QueueId;
-use crate::engine::ConsumerId;
+use crate::engine::{ConsumerId, SessionId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Lifetime {
     /// Made by an operator, or for a durable subscription.
+    #[default]
     Declared,
     /// Made by a send or a subscription.
     AutoCreated,
-    /// Goes with its last consumer, and is never stored.
-    Subscription,
+    /// Goes with its owner or its last subscriber, and is never stored.
+    Temporary,
+}
+
+impl Lifetime {
+    #[inline]
+    pub fn is_durable(self) -> bool {
+        self != Lifetime::Temporary
+    }
+}
+
+/// The sender whose messages a subscription does not want.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Local {
+    Client(String),
+    Session(SessionId),
+}
+
+impl Local {
+    pub fn is(&self, session: Option<SessionId>, client_id: Option<&str>) -> bool {
+        match self {
+            Local::Client(id) => client_id == Some(id),
+            Local::Session(id) => session == Some(*id),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct QueueOptions {
+    pub filter: Option<Selector>,
+    pub no_local: Option<Local>,
+    pub max_consumers: Option<u64>,
+    pub exclusive: bool,
+    pub purge_on_no_consumers: bool,
+    pub last_value_key: Option<String>,
+    pub non_destructive: bool,
+    pub ring_size: Option<u64>,
+}
+
+impl QueueOptions {
+    pub const DEFAULT_LAST_VALUE_KEY: &str = "_AMQ_LVQ_NAME";
+
+    pub fn defaults(settings: &AddressSettings) -> QueueOptions {
+        let default_key = || settings.default_last_value_queue.then(|| QueueOptions::DEFAULT_LAST_VALUE_KEY.to_owned());
+        QueueOptions {
+            filter: None,
+            no_local: None,
+            max_consumers: settings.default_max_consumers,
+            exclusive: settings.default_exclusive_queue,
+            purge_on_no_consumers: settings.default_purge_on_no_consumers,
+            last_value_key: settings.default_last_value_key.clone().or_else(default_key),
+            non_destructive: settings.default_non_destructive,
+            ring_size: settings.default_ring_size,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,12 +81,18 @@ pub struct QueueDefinition {
     pub address: AddressId,
     pub routing: RoutingType,
     pub lifetime: Lifetime,
+    #[serde(default)]
+    pub options: QueueOptions,
 }
 
 impl QueueDefinition {
+    pub fn new(name: &str, address: AddressId, routing: RoutingType, lifetime: Lifetime, settings: &AddressSettings) -> QueueDefinition {
+        QueueDefinition { name: name.to_owned(), address, routing, lifetime, options: QueueOptions::defaults(settings) }
+    }
+
     #[inline]
     pub fn is_durable(&self) -> bool {
-        matches!(self.lifetime, Lifetime::Declared | Lifetime::AutoCreated)
+        self.lifetime.is_durable()
     }
 }
 
@@ -42,6 +103,9 @@ pub struct QueueCounts {
     pub redelivered: u64,
     pub dead_lettered: u64,
     pub purged: u64,
+    pub expired: u64,
+    pub replaced: u64,
+    pub displaced: u64,
 }
 
 impl QueueCounts {
@@ -51,6 +115,9 @@ impl QueueCounts {
             Removal::Acknowledged => &mut self.acknowledged,
             Removal::DeadLettered => &mut self.dead_lettered,
             Removal::Purged => &mut self.purged,
+            Removal::Expired => &mut self.expired,
+            Removal::Replaced => &mut self.replaced,
+            Removal::Displaced => &mut self.displaced,
         }
     }
 }
@@ -69,9 +136,13 @@ pub struct Queue {
     /// Its deletion is proposed.
     pub is_deleted: bool,
 
+    /// Oldest first. Browsers are only counted.
     pub consumers: Vec<ConsumerId>,
-    /// The consumers that may have room, next in turn first.
-    pub rotation: VecDeque<ConsumerId>,
+    pub browsers: usize,
+    pub rotation: Rotation,
+    pub groups: Groups,
+    /// It is on the agenda for that.
+    pub is_departing: bool,
     pub is_runnable: bool,
     /// It has been logged that its dead-letter address cannot be created.
     pub has_warned: bool,
@@ -89,7 +160,10 @@ impl Queue {
             pending_returns: 0,
             is_deleted: false,
             consumers: Vec::new(),
-            rotation: VecDeque::new(),
+            browsers: 0,
+            rotation: Rotation::default(),
+            groups: Groups::default(),
+            is_departing: false,
             is_runnable: false,
             has_warned: false,
             counts: QueueCounts::default(),
@@ -108,8 +182,35 @@ impl Queue {
     pub fn schedule(&mut self, id: QueueId, agenda: &mut Agenda) {
         self.make_runnable(id, agenda);
         agenda.timers.extend(self.backlog.next_due().map(|due| (due, id)));
-        if !self.backlog.doomed.is_empty() {
-            agenda.moving.insert(id);
+        self.note_departures(id, agenda);
+    }
+
+    #[inline]
+    pub fn note_departures(&mut self, id: QueueId, agenda: &mut Agenda) {
+        let is_overfull = self.definition.options.ring_size.is_some_and(|size| self.backlog.ready_len() > size);
+        if is_overfull || self.backlog.has_departures() {
+            self.review(id, agenda);
         }
+    }
+
+    pub fn review(&mut self, id: QueueId, agenda: &mut Agenda) {
+        if !std::mem::replace(&mut self.is_departing, true) {
+            agenda.departing.push(id);
+        }
+    }
+
+    #[inline]
+    pub fn last_value_key(&self, message: &Message) -> Option<Digest> {
+        Some(Digest::of(&message.property_text(self.definition.options.last_value_key.as_ref()?)?))
+    }
+
+    /// A message may be delivered for the first time. A scheduled one replaces the last value only now.
+    #[inline]
+    pub fn on_ready(&mut self, id: QueueId, offset: u64, message: &Message, agenda: &mut Agenda) {
+        if let Some(key) = self.last_value_key(message) {
+            self.backlog.enter_last_value(key, offset);
+        }
+        self.make_runnable(id, agenda);
+        self.note_departures(id, agenda);
     }
 }

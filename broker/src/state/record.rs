@@ -12,7 +12,7 @@ use spillway_message::{Malformed, Message, StageId};
 use spillway_paging::OffsetSet;
 use spillway_settings::SettingsChange;
 
-use super::{AddressDefinition, AddressId, QueueDefinition};
+use super::{AddressDefinition, AddressId, Digest, QueueDefinition, QueueOptions};
 use crate::QueueId;
 
 /// Where an appended message goes.
@@ -28,6 +28,11 @@ pub enum Removal {
     Acknowledged,
     DeadLettered,
     Purged,
+    Expired,
+    /// By a newer last value.
+    Replaced,
+    /// From a ring.
+    Displaced,
 }
 
 /// Why a delivery came back.
@@ -39,6 +44,8 @@ pub enum Return {
     Failed { not_before: u64 },
     /// It is to be dead-lettered.
     Doomed,
+    /// Its consumer gave it back untouched.
+    Unseen,
 }
 
 /// A message is stored after the record that carries it, in its own encoding.
@@ -101,6 +108,10 @@ pub enum Record {
         below: u64,
     },
     DropStage(StageId),
+
+    /// The duplicate id of the message that follows.
+    Remember { address: AddressId, id: Digest, is_durable: bool },
+    SetOptions(QueueId, Box<QueueOptions>),
 }
 
 impl Record {

@@ -12,7 +12,7 @@ use spillway_settings::{Overrides, SettingsChange};
 
 use super::summed::{self, SummedWriter};
 use crate::QueueId;
-use crate::state::{AddressDefinition, AddressId, Backlog, QueueDefinition, Stage, State};
+use crate::state::{AddressDefinition, AddressId, Backlog, Digest, QueueDefinition, Stage, State};
 
 const UNFINISHED: &str = "checkpoint.tmp";
 const MAGIC: &[u8; 8] = b"SPILLCKP";
@@ -36,6 +36,8 @@ pub struct AddressImage {
     pub is_blocked_by_hand: bool,
     pub next_offset: u64,
     pub large: BTreeMap<u64, StageId>,
+    #[serde(default)]
+    pub duplicate_ids: Vec<Digest>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -52,12 +54,13 @@ impl Checkpoint {
     /// `state` must have applied exactly the batches before `position`.
     pub fn capture(state: &State, store: StoreImage, position: Position) -> Checkpoint {
         let addresses =
-            state.addresses.iter().filter(|(_, address)| address.is_applied).map(|(&id, address)| AddressImage {
+            state.addresses.iter().filter(|(_, address)| address.is_applied && address.definition.lifetime.is_durable()).map(|(&id, address)| AddressImage {
                 id,
                 definition: address.definition.clone(),
                 is_blocked_by_hand: address.is_blocked_by_hand,
                 next_offset: address.next_offset.max(address.leased_until),
                 large: address.large.clone(),
+ duplicate_ids: address.duplicate_ids.durable(),
             });
         let queues = state.queues.iter().filter(|(_, queue)| queue.is_applied && queue.definition.is_durable()).map(
             |(&id, queue)| {
@@ -97,6 +100,7 @@ impl Checkpoint {
         for image in &self.addresses {
             state.add_address(store, image.id, image.definition.clone());
             let address = state.address_mut(image.id);
+            image.duplicate_ids.iter().for_each(|&id| address.duplicate_ids.apply(id, true, u64::MAX));
             (address.is_applied, address.is_blocked_by_hand, address.next_offset) =
                 (true, image.is_blocked_by_hand, image.next_offset);
         }

@@ -37,70 +37,74 @@ impl Upload {
     }
 }
 
-/// The headers of a `SEND` that are for the broker, not for the consumer.
+/// The headers of a `SEND`, sorted by what they are for.
 #[derive(Default)]
 pub struct Envelope<'a> {
     pub destination: Option<&'a str>,
     pub transaction: Option<&'a str>,
     pub has_destination_type: bool,
+    pub properties: Properties<'a>,
+    persistent: Option<&'a str>,
+    priority: Option<&'a str>,
+    expires: Option<&'a str>,
+    entries: SmallVec<[(&'a str, Value<'a>); 8]>,
 }
 
-/// As in Artemis, a body with `content-length` is bytes, and one without is text.
-#[inline]
-pub fn to_message<'a>(
-    head: &Head<'a>,
-    body: &[u8],
-    upload: Option<&Upload>,
-    epoch_ms: u64,
-    scratch: &mut Vec<u8>,
-) -> Result<(Message, Envelope<'a>), Refusal> {
-    let (mut envelope, mut properties) = (Envelope::default(), Properties::default());
-    let (mut persistent, mut priority, mut expires) = (None, None, None);
-    let mut entries: SmallVec<[(&str, Value); 8]> = SmallVec::new();
-    for (name, value) in head.headers() {
-        // The first of a repeated header counts.
-        let field = match name {
-            "destination" => &mut envelope.destination,
-            "transaction" => &mut envelope.transaction,
-            "persistent" => &mut persistent,
-            "priority" => &mut priority,
-            "expires" => &mut expires,
-            "content-type" => &mut properties.content_type,
-            "correlation-id" => &mut properties.correlation_id,
-            "reply-to" => &mut properties.reply_to,
-            "type" => &mut properties.subject,
-            "JMSXGroupID" => &mut properties.group_id,
-            "destination-type" => {
-                envelope.has_destination_type = true;
-                continue;
-            }
-            _ => {
-                if !is_reserved(name) && entries.iter().all(|(earlier, _)| *earlier != name) {
-                    entries.push((name, Value::String(value)));
+impl<'a> Envelope<'a> {
+    #[inline]
+    pub fn of(head: &Head<'a>) -> Envelope<'a> {
+        let mut envelope = Envelope::default();
+        for (name, value) in head.headers() {
+            // The first of a repeated header counts.
+            let field = match name {
+                "destination" => &mut envelope.destination,
+                "transaction" => &mut envelope.transaction,
+                "persistent" => &mut envelope.persistent,
+                "priority" => &mut envelope.priority,
+                "expires" => &mut envelope.expires,
+                "content-type" => &mut envelope.properties.content_type,
+                "correlation-id" => &mut envelope.properties.correlation_id,
+                "reply-to" => &mut envelope.properties.reply_to,
+                "type" => &mut envelope.properties.subject,
+                "JMSXGroupID" | "_AMQ_GROUP_ID" => &mut envelope.properties.group_id,
+                "destination-type" => {
+                    envelope.has_destination_type = true;
+                    continue;
                 }
-                continue;
-            }
-        };
-        field.get_or_insert(value);
+                _ => {
+                    if !is_reserved(name) && envelope.entries.iter().all(|(earlier, _)| *earlier != name) {
+                        envelope.entries.push((name, Value::String(value)));
+                    }
+                    continue;
+                }
+            };
+            field.get_or_insert(value);
+        }
+        envelope
     }
 
-    let mut header = Header { untyped: true, grouped: properties.group_id.is_some(), ..Header::durable_at(epoch_ms) };
-    header.durable = persistent.map_or(Ok(true), |value| flag("persistent", value))?;
-    header.expires = expires.map_or(Ok(0), |value| number("expires", value))?;
-    if let Some(value) = priority {
-        let priority: u64 = value.trim().parse().map_err(|_| invalid("priority", "a number from 0 to 9", value))?;
-        header.priority = priority.min(Header::MAX_PRIORITY.into()) as u8;
+    /// As in Artemis, a body with `content-length` is bytes, and one without is text.
+    #[inline]
+    pub fn to_message(&self, head: &Head, body: &[u8], upload: Option<&Upload>, epoch_ms: u64, scratch: &mut Vec<u8>) -> Result<Message, Refusal> {
+        let mut header = Header { untyped: true, grouped: self.properties.group_id.is_some(), ..Header::durable_at(epoch_ms) };
+        header.durable = self.persistent.map_or(Ok(true), |value| flag("persistent", value))?;
+        header.expires = self.expires.map_or(Ok(0), |value| number("expires", value))?;
+        if let Some(value) = self.priority {
+            let priority: u64 = value.trim().parse().map_err(|_| invalid("priority", "a number from 0 to 9", value))?;
+            header.priority = priority.min(Header::MAX_PRIORITY.into()) as u8;
+        }
+        crate::special::read_properties(self.entries.iter().copied(), &mut header)?;
+        let (is_text, len) = match upload {
+            Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
+            None => (head.content_length.is_none() && str::from_utf8(body).is_ok(), body.len()),
+        };
+        scratch.clear();
+        let mut writer = SectionsWriter(scratch);
+        writer.properties(&self.properties);
+        writer.application_properties(&self.entries);
+        writer.start_body(if is_text { BodyKind::Text } else { BodyKind::Bytes }, len);
+        Ok(Message::new(header, [scratch, body].concat()))
     }
-    let (is_text, len) = match upload {
-        Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
-        None => (head.content_length.is_none() && str::from_utf8(body).is_ok(), body.len()),
-    };
-    scratch.clear();
-    let mut writer = SectionsWriter(scratch);
-    writer.properties(&properties);
-    writer.application_properties(&entries);
-    writer.start_body(if is_text { BodyKind::Text } else { BodyKind::Bytes }, len);
-    Ok((Message::new(header, [scratch, body].concat()), envelope))
 }
 
 /// Headers that belong to one frame, so a message's own property of that name is not passed on.
@@ -115,7 +119,7 @@ fn is_reserved(name: &str) -> bool {
             | "ack"
             | "redelivered"
             | "JMSXDeliveryCount"
-            | "offset"
+            | "offset" | "browser"
             | "destination"
     )
 }

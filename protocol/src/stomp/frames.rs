@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use spillway_broker::{Code, Destination, Op, Outcome, Refusal, RoutingType, Subscribe, TransactionId};
+use spillway_broker::{Code, Destination, NamedSubscription, Op, Outcome, Refusal, RoutingType, Selector, Subscribe, TEMPORARY_PREFIX, TransactionId, is_pattern};
 use spillway_wire::stomp::{FrameError, FrameWriter, Head, Version};
 
 use super::convert::{self, Upload};
@@ -14,6 +14,7 @@ use super::{Phase, State, Subscription};
 pub const MAX_ID_BYTES: usize = 1024;
 const MAX_SUBSCRIPTIONS: usize = 50_000;
 const MAX_TRANSACTIONS: usize = 1000;
+const TEMPORARY_QUEUE: &str = "/temp-queue/";
 const DEFAULT_PREFETCH: u64 = 1000;
 const DEFAULT_WINDOW: u64 = 64 << 20;
 const DURABLE_NAME_HEADERS: [&str; 3] =
@@ -60,16 +61,8 @@ fn limit(head: &Head, names: &[&str], default: u64) -> Result<u64, Refusal> {
     Ok(u64::try_from(number::<i64>(name, value)?).unwrap_or(u64::MAX))
 }
 
-/// `type_header` beats the destination's prefix.
-fn destination(head: &Head, type_header: &str) -> Result<Destination, Refusal> {
-    let mut destination = Destination::parse(required(head, "destination")?);
-    if let Some(value) = head.get(type_header) {
-        let named = [RoutingType::Anycast, RoutingType::Multicast]
-            .into_iter()
-            .find(|routing| routing.as_str().eq_ignore_ascii_case(value));
-        destination.routing = Some(named.ok_or_else(|| invalid(type_header, "ANYCAST or MULTICAST", value))?);
-    }
-    Ok(destination)
+fn is_set(head: &Head, names: &[&str]) -> Result<bool, Refusal> {
+    names.iter().find_map(|name| Some(flag(name, head.get(name)?))).unwrap_or(Ok(false))
 }
 
 impl State {
@@ -137,6 +130,9 @@ impl State {
         self.client_id =
             head.get("client-id").map(|id| checked_id("client-id", id.trim()).map(str::to_owned)).transpose()?;
         self.phase = Phase::Open;
+        if let Some(client_id) = self.client_id.clone() {
+            self.push(Op::Identify { client_id }, None);
+        }
 
         let mut frame = FrameWriter::new(&mut self.output.frames, self.version, "CONNECTED");
         frame.plain("version", self.version.as_str()).number("session", self.session.id());
@@ -165,7 +161,7 @@ impl State {
             return Err(self.misplaced_body(head));
         }
         self.check_size(head.content_length.unwrap_or(0))?;
-        self.upload = Some(Upload::new(head, Arc::new(destination(head, "destination-type")?))?);
+        self.upload = Some(Upload::new(head, Arc::new(self.destination(head, "destination-type")?))?);
         Ok(())
     }
 
@@ -184,12 +180,19 @@ impl State {
     fn send(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<Op, Refusal> {
         self.check_size(body.len() as u64)?;
         let upload = self.upload.take();
-        let (message, envelope) = convert::to_message(head, body, upload.as_ref(), epoch_ms, &mut self.scratch)?;
+        let mut envelope = convert::Envelope::of(head);
+        // Others reach this connection's temporary queue by a name that is its alone.
+        let private = envelope.properties.reply_to.and_then(|reply_to| reply_to.strip_prefix(TEMPORARY_QUEUE));
+        let reply_to = private.map(|name| format!("{TEMPORARY_QUEUE}{}", self.temporary(name, true)));
+        if reply_to.is_some() {
+            (envelope.properties.reply_to, self.last_destination) = (reply_to.as_deref(), None);
+        }
+        let message = envelope.to_message(head, body, upload.as_ref(), epoch_ms, &mut self.scratch)?;
         let to = match &self.last_destination {
-            _ if envelope.has_destination_type => Arc::new(destination(head, "destination-type")?),
+            _ if envelope.has_destination_type => Arc::new(self.destination(head, "destination-type")?),
             Some((text, to)) if Some(text.as_str()) == envelope.destination => to.clone(),
             _ => {
-                let to = Arc::new(destination(head, "destination-type")?);
+                let to = Arc::new(self.destination(head, "destination-type")?);
                 self.last_destination = envelope.destination.map(|text| (text.to_owned(), to.clone()));
                 to
             }
@@ -202,6 +205,9 @@ impl State {
     fn settle(&mut self, head: &Head, outcome: Outcome) -> Result<Op, Refusal> {
         let (name, other) = if self.version == Version::V1_2 { ("id", "message-id") } else { ("message-id", "id") };
         let id = head.get(name).or_else(|| head.get(other)).map_or_else(|| required(head, name), Ok)?;
+        if id == super::output::END_OF_BROWSING {
+            return Ok(Op::Barrier);
+        }
         let (queue, offset) =
             convert::parse_message_id(id).ok_or_else(|| invalid(name, "the id of a delivered message", id))?;
         let subscription = head.get("subscription").and_then(|id| self.subscription_numbers.get(id)).copied();
@@ -221,15 +227,45 @@ impl State {
 
     fn durable_queue(&self, head: &Head) -> Result<Option<String>, Refusal> {
         let Some(name) = DURABLE_NAME_HEADERS.iter().find_map(|header| head.get(header)) else { return Ok(None) };
-        let client = self
-            .client_id
-            .as_ref()
-            .ok_or_else(|| Code::Invalid.because("a durable subscription needs a client-id on CONNECT"))?;
+        let client = self.client_id.as_ref().ok_or_else(|| Code::Invalid.because("a durable subscription needs a client-id on CONNECT"))?;
         Ok(Some(format!("{client}.{name}")))
     }
 
+    fn named_subscription(&self, head: &Head) -> Result<Option<NamedSubscription>, Refusal> {
+        let durable = self.durable_queue(head)?.map(|queue| NamedSubscription { queue, is_durable: true, is_shared: true });
+        let shared = |name| NamedSubscription::shared(self.client_id.as_deref(), name, false);
+        Ok(durable.or_else(|| head.get("shared-subscription-name").map(shared)))
+    }
+
+    /// The broker's name for a temporary queue. With `may_create`, a name without a token becomes this connection's own.
+    fn temporary(&mut self, name: &str, may_create: bool) -> String {
+        if name.starts_with(TEMPORARY_PREFIX) {
+            return name.to_owned();
+        }
+        let own = format!("{TEMPORARY_PREFIX}{:x}.{name}", self.token);
+        if may_create && self.temporaries.insert(own.clone()) {
+            self.push(Op::CreateTemporary { name: own.clone(), routing: RoutingType::Anycast }, None);
+        }
+        if self.temporaries.contains(&own) { own } else { format!("{TEMPORARY_PREFIX}.{name}") }
+    }
+
+    /// `type_header` beats the destination's prefix.
+    fn destination(&mut self, head: &Head, type_header: &str) -> Result<Destination, Refusal> {
+        let text = required(head, "destination")?;
+        if let Some(name) = text.strip_prefix(TEMPORARY_QUEUE) {
+            self.last_destination = None;
+            return Ok(Destination::queue(&self.temporary(name, head.command() == "SUBSCRIBE")));
+        }
+        let mut destination = Destination::parse(text);
+        if let Some(value) = head.get(type_header) {
+            let named = RoutingType::ALL.iter().copied().find(|routing| routing.as_str().eq_ignore_ascii_case(value));
+            destination.routing = Some(named.ok_or_else(|| invalid(type_header, "ANYCAST or MULTICAST", value))?);
+        }
+        Ok(destination)
+    }
+
     fn subscribe(&mut self, head: &Head) -> Result<Op, Refusal> {
-        let (from, id) = (destination(head, "subscription-type")?, self.subscription_id(head)?);
+        let (from, id) = (self.destination(head, "subscription-type")?, self.subscription_id(head)?);
         if self.subscription_numbers.contains_key(&id) {
             return Err(Code::Conflict.because(format!("the subscription id {id:?} is already in use")));
         }
@@ -237,12 +273,6 @@ impl State {
             return Err(
                 Code::LimitExceeded.because(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions"))
             );
-        }
-        if let Some(name) = ["selector", "browser"]
-            .into_iter()
-            .find(|name| head.get(name).is_some_and(|value| !matches!(value, "" | "false")))
-        {
-            return Err(Code::Invalid.because(format!("the header {name} is not supported")));
         }
         let (is_auto_ack, is_cumulative) = match head.get("ack").unwrap_or("auto") {
             "auto" => (true, true),
@@ -254,16 +284,19 @@ impl State {
         let subscribe = Subscribe {
             id: self.last_number,
             from,
-            durable_queue: self.durable_queue(head)?,
+            named: self.named_subscription(head)?,
+            selector: Selector::parse(head.get("selector").unwrap_or_default())?,
+            is_browser: is_set(head, &["browser"])?,
+            no_local: is_set(head, &["no-local", "activemq.noLocal"])?,
+            priority: ["consumer-priority", "activemq.priority"].iter().find_map(|name| Some(number(name, head.get(name)?))).unwrap_or(Ok(0))?,
             prefetch: limit(head, &["prefetch-count", "activemq.prefetchSize"], DEFAULT_PREFETCH)?,
             window: limit(head, &["consumer-window-size"], DEFAULT_WINDOW)?,
             is_cumulative,
         };
         self.subscription_numbers.insert(id.clone(), subscribe.id);
-        self.subscriptions.insert(
-            subscribe.id,
-            Subscription { id, destination: required(head, "destination")?.to_owned(), is_auto_ack },
-        );
+        let destination = required(head, "destination")?.to_owned();
+        let wildcard_prefix = is_pattern(&subscribe.from.address).then(|| destination.find(&subscribe.from.address).unwrap_or(0));
+        self.subscriptions.insert(subscribe.id, Subscription { id, destination, wildcard_prefix, is_auto_ack });
         Ok(Op::Subscribe(Box::new(subscribe)))
     }
 

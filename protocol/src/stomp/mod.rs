@@ -12,11 +12,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use spillway_broker::{Broker, Code, Destination, Event, Op, Refusal, Session, SubscriptionId, TransactionId};
 use spillway_message::CHUNK_SIZE;
 use spillway_wire::stomp::{Decoder, Item, Version};
 
+use self::output::Outgoing;
 use crate::driver::Protocol;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,6 +37,8 @@ struct Subscription {
     id: String,
     /// As the client wrote it.
     destination: String,
+    /// For a wildcard, how much of `destination` precedes the pattern.
+    wildcard_prefix: Option<usize>,
     is_auto_ack: bool,
 }
 
@@ -63,6 +66,9 @@ struct State {
     subscriptions: HashMap<SubscriptionId, Subscription>,
     subscription_numbers: HashMap<String, SubscriptionId>,
     transactions: HashMap<String, TransactionId>,
+    /// Sets the names of its temporary queues apart from those of every other connection, past or present.
+    token: u64,
+    temporaries: HashSet<String>,
     last_destination: Option<(String, Arc<Destination>)>,
     upload: Option<convert::Upload>,
     scratch: Vec<u8>,
@@ -88,6 +94,8 @@ impl Stomp {
             subscriptions: HashMap::default(),
             subscription_numbers: HashMap::default(),
             transactions: HashMap::default(),
+            token: fastrand::u64(..),
+            temporaries: HashSet::default(),
             last_destination: None,
             upload: None,
             scratch: Vec::new(),
@@ -198,7 +206,8 @@ impl Protocol for Stomp {
         match event {
             Event::Confirmed { ops, .. } => state.confirm(ops),
             Event::Refused { op, refusal } => state.write_error(op, &refusal),
-            Event::Delivery(delivery) => state.output.deliveries.push_back(delivery),
+            Event::Delivery(delivery) => state.output.deliveries.push_back(Outgoing::Message(delivery)),
+            Event::Browsed(subscription) => state.output.deliveries.push_back(Outgoing::EndOfBrowsing(subscription)),
             Event::Chunk { stage, bytes } => state.output.add_chunk(stage, bytes),
             Event::Blocked(is_blocked) => state.set_blocked(is_blocked),
         }

@@ -5,14 +5,16 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use spillway_broker::{Code, Delivery, Op, Outcome, Refusal, SubscriptionId};
-use spillway_message::{CHUNK_SIZE, LargeBody, StageId};
+use spillway_message::{CHUNK_SIZE, LargeBody, Sections, StageId, annotation};
 use spillway_wire::stomp::FrameWriter;
 
-use super::{Phase, State, convert};
+use super::{Phase, State, Subscription, convert};
 use crate::driver::IO_SIZE;
 
 /// A client that leaves this much of receipts unread is not read from either.
 const MAX_UNREAD_FRAMES: usize = 16 << 20;
+/// The id of the frame that ends a browse. A client that acknowledges every frame may acknowledge it too.
+pub const END_OF_BROWSING: &str = "end";
 const CHUNKS_AHEAD: u64 = 4;
 
 /// A `MESSAGE` frame whose body is on its way from the engine.
@@ -25,11 +27,16 @@ struct Streaming {
     is_acknowledged: bool,
 }
 
+pub enum Outgoing {
+    Message(Delivery),
+    EndOfBrowsing(SubscriptionId),
+}
+
 #[derive(Default)]
 pub struct Output {
     /// Encoded frames other than `MESSAGE`.
     pub frames: Vec<u8>,
-    pub deliveries: VecDeque<Delivery>,
+    pub deliveries: VecDeque<Outgoing>,
     pub should_list_versions: bool,
     /// The client has gone, so nothing more counts as delivered.
     pub is_lost: bool,
@@ -121,8 +128,15 @@ impl State {
         let mut last_automatic: Option<(SubscriptionId, Op)> = None;
         while out.len() < IO_SIZE
             && !self.output.is_streaming()
-            && let Some(delivery) = self.output.deliveries.pop_front()
+            && let Some(outgoing) = self.output.deliveries.pop_front()
         {
+            let delivery = match outgoing {
+                Outgoing::Message(delivery) => delivery,
+                Outgoing::EndOfBrowsing(number) => {
+                    self.write_end_of_browsing(number, out);
+                    continue;
+                }
+            };
             let Some(subscription) = self.subscriptions.get(&delivery.subscription).filter(|_| !self.output.is_lost)
             else {
                 self.finish_delivery(&delivery);
@@ -131,10 +145,12 @@ impl State {
             let id = &mut self.output.message_id;
             convert::write_message_id(&delivery, id);
             let mut frame = FrameWriter::new(out, self.version, "MESSAGE");
-            frame
-                .header("subscription", &subscription.id)
-                .plain("message-id", id)
-                .header("destination", &subscription.destination);
+            frame.header("subscription", &subscription.id).plain("message-id", id);
+            let sent_to = |prefix| Some((prefix, Sections::of(&delivery.message).annotations.get(annotation::SENT_TO).as_str()?));
+            match subscription.wildcard_prefix.and_then(sent_to) {
+                Some((prefix, address)) => frame.header("destination", &[&subscription.destination[..prefix], address].concat()),
+                None => frame.header("destination", &subscription.destination),
+            };
             if !subscription.is_auto_ack {
                 frame.plain("ack", id);
             }
@@ -167,6 +183,14 @@ impl State {
             self.session.taken(&delivery);
         }
         last_automatic.map(|(_, op)| self.session.push(op, false));
+    }
+
+    fn write_end_of_browsing(&self, number: SubscriptionId, out: &mut Vec<u8>) {
+        if let Some(Subscription { id, destination, .. }) = self.subscriptions.get(&number) {
+            let mut frame = FrameWriter::new(out, self.version, "MESSAGE");
+            frame.header("subscription", id).header("destination", destination).plain("message-id", END_OF_BROWSING);
+            frame.plain("ack", END_OF_BROWSING).plain("browser", "end").body(&[]);
+        }
     }
 
     /// Returns whether the frame is complete.

@@ -1,0 +1,156 @@
+//! Attaches consumers to queues, making those of topic subscriptions, and lets them go.
+
+use spillway_settings::RoutingType;
+
+use super::Engine;
+use super::consumers::{Consumer, ConsumerId, Mode};
+use super::routing::{Create, Via};
+use super::sessions::Session;
+use crate::state::{AddressId, Lifetime, Local, QueueDefinition, Return};
+use crate::{Code, QueueId, Refusal, Subscribe, SubscriptionId};
+
+impl Engine {
+    pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Refusal> {
+        let route = self.resolve(&subscribe.from, Create::IfAllowed)?;
+        let address = &self.state.addresses[&route.address];
+        if address.owner.is_some_and(|owner| owner != session.id) {
+            return Err(Code::NotAllowed.because("only the connection that made a temporary destination may consume from it"));
+        }
+        let (end, mut selector) = (address.next_offset, subscribe.selector.clone());
+        self.may_have_slow_consumers |= address.settings.slow_consumer_threshold.is_some();
+        let queue_id = match (route.via, &subscribe.named) {
+            (Via::Queue(queue), _) => queue,
+            (Via::Kind(RoutingType::Multicast), _) | (Via::BothKinds, Some(_)) => {
+                // It filters at routing, so that what it does not want is never stored for it.
+                selector = None;
+                self.subscription_queue(session, route.address, subscribe)?
+            }
+            (Via::Kind(RoutingType::Anycast) | Via::BothKinds, _) => {
+                let namesake = self.state.queue_names.get(&subscribe.from.address).copied();
+                namesake.filter(|id| address.anycast.contains(id)).unwrap_or(address.anycast[0])
+            }
+        };
+
+        let (id, queue) = (ConsumerId { session: session.id, subscription: subscribe.id }, self.state.queue_mut(queue_id));
+        let options = &queue.definition.options;
+        let mode = match subscribe.is_browser {
+            true => Mode::Browse { end },
+            false if options.non_destructive => Mode::Look,
+            false => Mode::Take,
+        };
+        if subscribe.is_browser {
+            queue.browsers += 1;
+        } else if let Some(limit) = options.max_consumers.filter(|&limit| queue.consumers.len() as u64 >= limit) {
+            return Err(Code::LimitExceeded.because(format!("the queue {:?} has its max-consumers = {limit}", queue.definition.name)));
+        } else {
+            queue.consumers.push(id);
+        }
+        session.consumers_by_queue.entry(queue_id).or_default().push(id.subscription);
+        session.consumers.insert(id.subscription, Consumer::new(queue_id, route.address, mode, selector, subscribe));
+        // Its confirm has to come before its first message.
+        self.after_commit(move |engine| {
+            engine.with_session(id.session, |engine, session| {
+                if let Some(consumer) = session.consumers.get_mut(&id.subscription) {
+                    consumer.is_active = true;
+                    engine.offer_turn(id, consumer);
+                }
+            });
+        });
+        Ok(())
+    }
+
+    /// Finds or makes the queue. As JMS has it, a name used again with another topic or selector starts afresh.
+    fn subscription_queue(&mut self, session: &Session, address: AddressId, subscribe: &Subscribe) -> Result<QueueId, Refusal> {
+        let name = subscribe.named.as_ref().map_or_else(|| format!("subscription-{}-{}", session.id, subscribe.id), |named| named.queue.clone());
+        let is_durable = subscribe.named.as_ref().is_some_and(|named| named.is_durable);
+        let topic = &self.state.addresses[&address];
+        if is_durable && !topic.definition.lifetime.is_durable() {
+            return Err(Code::Invalid.because("a temporary topic cannot have a durable subscription"));
+        }
+        let lifetime = if is_durable { Lifetime::Declared } else { Lifetime::Temporary };
+        let mut wanted = QueueDefinition::new(&name, address, RoutingType::Multicast, lifetime, &topic.settings);
+        wanted.options.filter = subscribe.selector.clone();
+        wanted.options.no_local = subscribe.no_local.then(|| session.client_id.clone().map_or(Local::Session(session.id), Local::Client));
+
+        if let Ok(id) = self.state.queue_named(&name) {
+            let identity = |queue: &QueueDefinition| (queue.address, queue.routing, queue.is_durable(), queue.options.filter.clone(), queue.options.no_local.is_some());
+            let existing = &self.state.queues[&id];
+            let is_shared = subscribe.named.as_ref().is_some_and(|named| named.is_shared);
+            if identity(&existing.definition) == identity(&wanted) && (is_shared || existing.consumers.is_empty()) {
+                return Ok(id);
+            }
+            if existing.definition.is_durable() && !is_durable {
+                return Err(Code::Conflict.because(format!("{name:?} is a durable queue or subscription")));
+            }
+            self.delete_subscription(&name)?;
+        }
+        self.create_queue(wanted)
+    }
+
+    pub(super) fn delete_subscription(&mut self, name: &str) -> Result<(), Refusal> {
+        let id = self.state.queue_named(name).map_err(|_| Refusal::not_found("durable subscription", name))?;
+        let queue = &self.state.queues[&id];
+        if queue.definition.routing != RoutingType::Multicast {
+            return Err(Code::Conflict.because(format!("{name:?} is a queue, not a durable subscription")));
+        }
+        if !queue.consumers.is_empty() {
+            return Err(Code::Conflict.because(format!("the subscription {name:?} is in use")));
+        }
+        self.delete_queue(id);
+        Ok(())
+    }
+
+    pub(super) fn unsubscribe_all(&mut self, session: &mut Session, is_lost: bool) {
+        session.consumers.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.unsubscribe(session, id, is_lost));
+    }
+
+    pub(super) fn unsubscribe(&mut self, session: &mut Session, subscription: SubscriptionId, is_lost: bool) {
+        let Some(consumer) = session.consumers.remove(&subscription) else { return };
+        let (id, queue_id) = (ConsumerId { session: session.id, subscription }, consumer.queue);
+        if let Some(on_queue) = session.consumers_by_queue.get_mut(&queue_id) {
+            on_queue.retain(|other| *other != subscription);
+            if on_queue.is_empty() {
+                session.consumers_by_queue.remove(&queue_id);
+            }
+        }
+        let Some(queue) = self.state.queues.get_mut(&queue_id).filter(|queue| !queue.is_deleted) else { return };
+        queue.consumers.retain(|other| *other != id);
+        queue.browsers -= usize::from(matches!(consumer.mode, Mode::Browse { .. }));
+        queue.rotation.remove(id);
+        let is_unused = queue.consumers.is_empty();
+        if is_unused && queue.definition.routing == RoutingType::Multicast && !queue.definition.is_durable() {
+            self.delete_queue(queue_id);
+            if self.state.addresses[&consumer.address].settings.auto_delete_queues {
+                self.delete_address_if_unused(consumer.address);
+            }
+            return;
+        }
+        if queue.groups.release(id) {
+            // The others have passed over messages that are now free.
+            for &other in &queue.consumers {
+                let other = if other.session == session.id { session.consumers.get_mut(&other.subscription) } else { Some(self.sessions.consumer_mut(other)) };
+                other.filter(|other| other.mode == Mode::Take).and_then(|other| other.scan.as_mut()).map(std::mem::take);
+            }
+        }
+        // The next consumer of an exclusive queue may go on.
+        queue.make_runnable(queue_id, &mut self.state.agenda);
+
+        // Only the oldest can have been the one that broke the consumer. The rest were merely prefetched.
+        for (index, (offset, held)) in consumer.unacked.into_iter().enumerate().filter(|_| consumer.mode == Mode::Take) {
+            let why = if is_lost && index == 0 { self.after_failure(queue_id, offset, false) } else { Return::Seen };
+            self.give_back(queue_id, offset, held, why);
+        }
+        if is_unused {
+            self.after_commit(move |engine| engine.on_unused(queue_id));
+        }
+    }
+
+    /// A queue has no consumer, and what its last one held is back.
+    pub(super) fn on_unused(&mut self, id: QueueId) {
+        let Some(queue) = self.state.queues.get_mut(&id).filter(|queue| !queue.is_deleted && queue.consumers.is_empty()) else { return };
+        queue.review(id, &mut self.state.agenda);
+        if queue.definition.options.purge_on_no_consumers {
+            self.purge(id);
+        }
+    }
+}

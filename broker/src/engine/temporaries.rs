@@ -1,0 +1,60 @@
+//! Temporary destinations. Anyone who knows the name may send to one; only its owner consumes, and it goes with that.
+
+use spillway_settings::RoutingType;
+
+use super::Engine;
+use super::routing::{Route, Via};
+use super::sessions::Session;
+use crate::state::{Lifetime, QueueDefinition};
+use crate::{Code, Destination, Refusal, TEMPORARY_PREFIX};
+
+const MAX_PER_SESSION: usize = 10_000;
+
+/// What follows the prefix and the owner's token.
+fn local_name(name: &str) -> &str {
+    name.strip_prefix(TEMPORARY_PREFIX).and_then(|rest| rest.split_once('.')).map_or(name, |(_, local)| local)
+}
+
+impl Engine {
+    pub(super) fn create_temporary(&mut self, session: &mut Session, name: &str, routing: RoutingType) -> Result<(), Refusal> {
+        if session.temporaries.len() >= MAX_PER_SESSION {
+            return Err(Code::LimitExceeded.because(format!("a connection may have at most {MAX_PER_SESSION} temporary destinations")));
+        }
+        let address = self.find_or_create_address(name, Some(routing), Lifetime::Temporary)?;
+        self.state.address_mut(address).owner = Some(session.id);
+        session.temporaries.push(name.to_owned());
+        self.temporaries.entry(local_name(name).to_owned()).or_default().insert(address);
+        if routing == RoutingType::Anycast {
+            let settings = &self.state.addresses[&address].settings;
+            self.create_queue(QueueDefinition::new(name, address, routing, Lifetime::Temporary, settings))?;
+        }
+        Ok(())
+    }
+
+    /// The session's own consumers of it must have left.
+    pub(super) fn delete_temporary(&mut self, name: &str) {
+        if let Ok(id) = self.state.address_named(name) {
+            self.delete_address(id);
+        }
+    }
+
+    pub(super) fn forget_temporary(&mut self, name: &str, id: u64) {
+        if let Some(namesakes) = self.temporaries.get_mut(local_name(name)) {
+            namesakes.remove(&id);
+            if namesakes.is_empty() {
+                self.temporaries.remove(local_name(name));
+            }
+        }
+    }
+
+    /// Never creates one. A name without a token stands for the only one of that name, if there is just one.
+    pub(super) fn resolve_temporary(&self, to: &Destination) -> Result<Route, Refusal> {
+        let local = local_name(&to.address);
+        let has_no_token = to.address.len() == TEMPORARY_PREFIX.len() + 1 + local.len();
+        let only = self.temporaries.get(local).filter(|namesakes| has_no_token && namesakes.len() == 1).and_then(|namesakes| namesakes.first());
+        let &address = (self.state.address_names.get(&to.address).or(only))
+            .ok_or_else(|| Code::NotFound.because(format!("the temporary destination {local:?} is gone")))?;
+        let is_queue = !self.state.addresses[&address].anycast.is_empty();
+        Ok(Route { address, via: Via::Kind(if is_queue { RoutingType::Anycast } else { RoutingType::Multicast }), asked: to.routing })
+    }
+}
