@@ -4,10 +4,12 @@
 
 mod message;
 mod sections;
+mod selector;
 pub mod value;
 
 pub use message::{Header, LargeBody, Malformed, Message, StageId};
 pub use sections::{BodyKind, Properties, Sections, SectionsWriter, annotation};
+pub use selector::{Selector, SelectorError};
 
 /// The size of the pieces in which a larger body is stored and streamed.
 pub const CHUNK_SIZE: usize = 256 * 1024;

@@ -34,11 +34,15 @@ pub struct Properties<'a> {
     pub group_id: Option<&'a str>,
 }
 
-const SUBJECT: usize = 3;
-const REPLY_TO: usize = 4;
-const CORRELATION_ID: usize = 5;
-const CONTENT_TYPE: usize = 6;
-const GROUP_ID: usize = 10;
+pub(crate) const MESSAGE_ID: usize = 0;
+pub(crate) const USER_ID: usize = 1;
+pub(crate) const SUBJECT: usize = 3;
+pub(crate) const REPLY_TO: usize = 4;
+pub(crate) const CORRELATION_ID: usize = 5;
+pub(crate) const CONTENT_TYPE: usize = 6;
+pub(crate) const CREATION_TIME: usize = 9;
+pub(crate) const GROUP_ID: usize = 10;
+pub(crate) const GROUP_SEQUENCE: usize = 11;
 
 /// A view of a message's sections. One that is absent is empty.
 #[derive(Clone, Copy, Debug, Default)]
@@ -96,6 +100,10 @@ impl<'a> Sections<'a> {
             }
         }
         properties
+    }
+
+    pub(crate) fn property(&self, index: usize) -> Value<'a> {
+        self.properties.field(index)
     }
 
     pub fn group_id(&self) -> Option<&'a str> {
