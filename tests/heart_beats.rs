@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::support::{Broker, Client, Frame, assert_mentions};
+use crate::support::{Broker, Client, Frame, assert_mentions, sends};
 
 /// Connects with a `heart-beat` header, and returns the broker's own pair of intervals.
 fn connect(broker: &Broker, version: &'static str, offer: &str) -> (Client, [u64; 2]) {
@@ -20,6 +20,28 @@ fn the_broker_beats_for_a_client_that_asks() {
         (0..3).for_each(|_| client.expect_heart_beat());
         client.disconnect();
     }
+}
+
+#[test]
+fn no_gap_exceeds_the_interval_from_the_start_or_during_syncs_and_compaction() {
+    let broker = Broker::start("journal = { file-size = '1MiB' }");
+    let (mut client, _) = connect(&broker, "1.2", "0,1000");
+    let mut last = Instant::now();
+    std::thread::scope(|scope| {
+        let listener = scope.spawn(|| {
+            for beat in 0..6 {
+                client.expect_heart_beat();
+                let gap = std::mem::replace(&mut last, Instant::now()).elapsed();
+                assert!(gap <= Duration::from_secs(1), "beat {beat} came after {gap:?}");
+            }
+        });
+        let mut producer = broker.connect();
+        while !listener.is_finished() {
+            producer.request_all(sends("q", 0..500, 1000));
+            broker.compact();
+        }
+    });
+    assert!(broker.get("/broker").number("journal/compaction_count") > 0);
 }
 
 #[test]

@@ -39,3 +39,4 @@ mod temporary;
 mod topics;
 mod transaction_limits;
 mod transactions;
+mod websocket;

@@ -53,6 +53,18 @@ fn the_receipt_of_subscribe_comes_before_the_first_message() {
 }
 
 #[test]
+fn no_topic_message_is_missed_after_the_receipt_of_subscribe() {
+    let broker = Broker::start("");
+    let (mut subscriber, mut publisher) = (broker.connect(), broker.connect());
+    for round in 0..200 {
+        let topic = format!("/topic/t{round}");
+        subscriber.subscribe(&topic, "auto");
+        publisher.write(&Frame::send(&topic, round.to_string()));
+        assert_eq!(subscriber.message().text(), round.to_string());
+    }
+}
+
+#[test]
 fn the_receipt_of_disconnect_confirms_every_earlier_send() {
     let mut broker = Broker::start("");
     let mut client = broker.connect();

@@ -45,7 +45,8 @@ fn an_auto_delete_queue_with_only_paged_messages_survives_restarts() {
         restart(&mut broker);
         assert_eq!(broker.queue("q").number("message_count"), 500);
     }
-    assert_eq!(broker.address("q").number("paged_messages"), 500);
+    // A tail of under 32 KiB is in the checkpoint itself.
+    assert!(broker.address("q").number("paged_messages") > 450);
     broker.assert_drains("q", 0..500);
 }
 

@@ -15,7 +15,9 @@ fn repair(broker: &mut Broker, damaged_file: &str) -> String {
     assert_mentions(&verified.stdout, &[damaged_file, "spillway data repair"]);
     verified.failure();
     broker.folder.data("export").failure();
-    let before = broker.folder.files("data");
+    let mut before = broker.folder.files("data");
+    // It holds no data, so it stays where it is.
+    before.retain(|name, _| !name.ends_with("reserve"));
     let report = broker.folder.data("repair").success();
     let (_, originals) = report.trim_end().rsplit_once("the originals are in ").unwrap();
     assert!(broker.folder.files(originals).values().eq(before.values()), "the originals have changed");

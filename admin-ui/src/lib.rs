@@ -17,12 +17,11 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+use spillway_access::Access;
 use spillway_broker::Broker;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::access::Access;
-pub use crate::access::Origin;
 use crate::problem::Problem;
 
 /// The admin server. It starts before the broker does, so that probes are answered during recovery.
@@ -44,13 +43,12 @@ impl Admin {
     }
 
     /// Serves until the future is dropped.
-    pub async fn serve(self, listener: TcpListener, allowed_origins: Vec<Origin>) -> io::Result<()> {
-        let access = Arc::new(Access { loopback: listener.local_addr()?.ip().is_loopback(), allowed_origins });
+    pub async fn serve(self, listener: TcpListener, access: Access) -> io::Result<()> {
         let mut router = routes().layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES));
-        if let Some(cors) = access.cors() {
+        if let Some(cors) = access::cors(&access) {
             router = router.layer(cors);
         }
-        let router = router.layer(middleware::from_fn_with_state(access, access::guard));
+        let router = router.layer(middleware::from_fn_with_state(Arc::new(access), access::guard));
         axum::serve(listener, router.with_state(self)).await
     }
 

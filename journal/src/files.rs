@@ -53,7 +53,8 @@ pub fn create_empty(disk: &dyn Disk) -> io::Result<Position> {
     let start = Position { file: Position::START.file + 1, ..Position::START };
     disk.create_folder(FOLDER)?;
     mark(disk, None, Position::START.file)?;
-    Preparation { number: start.file, size: FIRST_FILE_SIZE, sparing_size: FIRST_FILE_SIZE, recycled: None }.run(disk)?;
+    Preparation { number: start.file, size: FIRST_FILE_SIZE, sparing_size: FIRST_FILE_SIZE, recycled: None }
+        .run(disk)?;
     Ok(start)
 }
 

@@ -153,7 +153,8 @@ impl Message {
         }
         let start = available - input.len();
         input.advance(len);
-        let (durable, untyped, grouped, has_duplicate_id) = (has(DURABLE), has(UNTYPED), has(GROUPED), has(DUPLICATE_ID));
+        let (durable, untyped, grouped, has_duplicate_id) =
+            (has(DURABLE), has(UNTYPED), has(GROUPED), has(DUPLICATE_ID));
         let header = Header { durable, untyped, grouped, has_duplicate_id, priority, timestamp, expires, deliver_at };
         Ok(Message { header, sections: keep(start..start + len), large })
     }

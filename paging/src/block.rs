@@ -200,7 +200,16 @@ pub(crate) struct Block {
 impl Block {
     pub fn new(first: u64, timestamp: u64) -> Block {
         let stored = Stored::No { is_moved: false };
-        Block { end: first, live: Tally::default(), stored, resident: None, has_durable: false, timestamp, due: NEVER, first_expiry: NEVER }
+        Block {
+            end: first,
+            live: Tally::default(),
+            stored,
+            resident: None,
+            has_durable: false,
+            timestamp,
+            due: NEVER,
+            first_expiry: NEVER,
+        }
     }
 
     pub fn place(&self) -> Option<Place> {

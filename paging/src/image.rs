@@ -142,7 +142,14 @@ impl Store {
                             let stored = Stored::At(place);
                             log.blocks.insert(
                                 first,
-                                Block { end, live, stored, has_durable: true, first_expiry, ..Block::new(first, timestamp) },
+                                Block {
+                                    end,
+                                    live,
+                                    stored,
+                                    has_durable: true,
+                                    first_expiry,
+                                    ..Block::new(first, timestamp)
+                                },
                             );
                             log.open_block = None;
                             log.live += live;

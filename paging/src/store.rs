@@ -102,7 +102,8 @@ impl Store {
     pub fn append(&mut self, id: LogId, offset: u64, message: Message, is_durable: bool) {
         let log = self.logs.get_mut(&id).expect("a log is created before it is used");
         (log.appended_at, log.is_yielding) = (self.pages.ticks, false);
-        let has_earlier_timer = (message.header.expires | message.header.deliver_at) != 0 && (log.timers.is_empty() || next_time(&message.header, 0) < log.listed_due);
+        let has_earlier_timer = (message.header.expires | message.header.deliver_at) != 0
+            && (log.timers.is_empty() || next_time(&message.header, 0) < log.listed_due);
         self.pressure.resident += log.append(offset, message, is_durable).memory;
         if !log.is_spilling && log.exceeds(log.resident, self.pressure.level) {
             log.is_spilling = true;

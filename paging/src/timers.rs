@@ -60,10 +60,11 @@ impl Store {
                 continue;
             };
             let block = &self.logs[&id].blocks[&key];
-            let whole = match block.resident.as_deref().filter(|slots| slots.footprint.messages.count == block.live.count) {
-                Some(slots) => Ok(slots),
-                None => self.read_stored(id, key),
-            };
+            let whole =
+                match block.resident.as_deref().filter(|slots| slots.footprint.messages.count == block.live.count) {
+                    Some(slots) => Ok(slots),
+                    None => self.read_stored(id, key),
+                };
             let mut next = NEVER;
             match whole {
                 Ok(slots) => {

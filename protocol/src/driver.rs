@@ -2,8 +2,9 @@
 
 use std::cell::RefCell;
 use std::future::poll_fn;
+use std::io;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BufMut;
@@ -89,7 +90,7 @@ pub async fn drive<S: AsyncRead + AsyncWrite + Unpin, P: Protocol>(stream: S, pr
                 if timer.is_elapsed() || deadline < timer.deadline().into_std() {
                     timer.as_mut().reset(deadline.into());
                 }
-                std::task::ready!(timer.as_mut().poll(context));
+                ready!(timer.as_mut().poll(context));
             }
         })
         .await;
@@ -169,19 +170,27 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 self.output = SPARE_BUFFER.take();
                 self.protocol.write_output(&mut self.output, now);
             }
-            while self.can_write && self.written < self.output.len() {
-                match Pin::new(&mut self.stream).poll_write(context, &self.output[self.written..]) {
-                    Poll::Pending => return,
-                    Poll::Ready(Ok(written @ 1..)) => self.written += written,
-                    Poll::Ready(_) => {
-                        // What the client sent before it went is still read and done.
-                        self.can_write = false;
-                        self.protocol.on_end_of_output();
-                    }
+            if self.can_write {
+                let Poll::Ready(result) = self.poll_send(context) else { return };
+                if result.is_err() {
+                    // What the client sent before it went is still read and done.
+                    self.can_write = false;
+                    self.protocol.on_end_of_output();
                 }
             }
             self.written = 0;
             give_back(std::mem::take(&mut self.output));
         }
+    }
+
+    fn poll_send(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
+        while self.written < self.output.len() {
+            match ready!(Pin::new(&mut self.stream).poll_write(context, &self.output[self.written..]))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => self.written += written,
+            }
+        }
+        // Free on a bare socket, but a layer over one may hold bytes back.
+        Pin::new(&mut self.stream).poll_flush(context)
     }
 }

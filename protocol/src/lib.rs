@@ -4,5 +4,6 @@ mod driver;
 mod listener;
 mod special;
 mod stomp;
+mod websocket;
 
 pub use listener::serve_stomp;

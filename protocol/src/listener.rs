@@ -1,28 +1,42 @@
 //! Accepts connections, and gives each a task.
 
 use std::io;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use socket2::{SockRef, TcpKeepalive};
+use spillway_access::Access;
 use spillway_broker::Broker;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::driver::drive;
+use crate::driver::{Protocol, drive};
 use crate::stomp::Stomp;
+use crate::websocket::{self, StompMessages, Subprotocol, WebSocket};
 
 /// How long a stopping broker lets its clients read their last receipts.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Returns once `stop` is cancelled and the connections have closed.
-pub async fn serve_stomp(listener: TcpListener, broker: Broker, stop: CancellationToken) {
+pub async fn serve_stomp(listener: TcpListener, access: Access, broker: Broker, stop: CancellationToken) {
+    serve::<StompMessages, _>(listener, access, move |peer, now| Stomp::new(&broker, peer, now), stop).await;
+}
+
+/// Serves a protocol over TCP and over WebSocket. `open` is given the peer's address and when it connected.
+async fn serve<W: Subprotocol, P: Protocol + Send + 'static>(
+    listener: TcpListener,
+    access: Access,
+    open: impl Fn(String, Instant) -> P + Send + Sync + 'static,
+    stop: CancellationToken,
+) {
+    let service = Arc::new(Service { access, open });
     let connections = TaskTracker::new();
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         match accepted {
             Ok((stream, peer)) if configure(&stream).is_ok() => {
-                let protocol = Stomp::new(&broker, peer.to_string(), Instant::now());
-                connections.spawn(drive(stream, protocol, stop.child_token()));
+                connections.spawn(service.clone().connect::<W>(stream, peer.to_string(), stop.child_token()));
             }
             Ok(_) => {}
             Err(error) => {
@@ -34,7 +48,29 @@ pub async fn serve_stomp(listener: TcpListener, broker: Broker, stop: Cancellati
     }
     drop(listener);
     connections.close();
-    _ = tokio::time::timeout(GRACE, connections.wait()).await;
+    _ = timeout(GRACE, connections.wait()).await;
+}
+
+struct Service<F> {
+    access: Access,
+    open: F,
+}
+
+impl<P: Protocol, F: Fn(String, Instant) -> P> Service<F> {
+    /// The stages are boxed, so that a connection takes only the memory of the one it is in.
+    async fn connect<W: Subprotocol>(self: Arc<Self>, mut stream: TcpStream, peer: String, stop: CancellationToken) {
+        let opened_at = Instant::now();
+        // A silent client goes to the protocol, which can tell it why it is closed.
+        if stop.run_until_cancelled(websocket::is_http(&stream)).await != Some(true) {
+            return Box::pin(drive(stream, (self.open)(peer, opened_at), stop)).await;
+        }
+        match stop.run_until_cancelled(Box::pin(websocket::upgrade::<W>(&mut stream, &self.access))).await {
+            Some(Ok(())) => Box::pin(drive(WebSocket::<_, W>::new(stream), (self.open)(peer, opened_at), stop)).await,
+            // Browsers hide the answer from the page, so this is where a developer finds the reason.
+            Some(Err(reason)) => tracing::info!("no WebSocket for {peer}: {reason}"),
+            None => {}
+        }
+    }
 }
 
 /// A quiet client is never timed out, so keep-alive has to find the dead ones.

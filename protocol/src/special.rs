@@ -6,11 +6,16 @@ use spillway_message::value::Value;
 
 /// A time beats a delay.
 #[inline]
-pub fn read_properties<'a>(entries: impl Iterator<Item = (&'a str, Value<'a>)>, header: &mut Header) -> Result<(), Refusal> {
+pub fn read_properties<'a>(
+    entries: impl Iterator<Item = (&'a str, Value<'a>)>,
+    header: &mut Header,
+) -> Result<(), Refusal> {
     for (name, value) in entries {
         let milliseconds = || {
             let number = value.to_text().and_then(|text| text.trim().parse::<i64>().ok());
-            number.map(|number| number.max(0) as u64).ok_or_else(|| Code::Invalid.because(format!("{name} must be a whole number of milliseconds")))
+            number
+                .map(|number| number.max(0) as u64)
+                .ok_or_else(|| Code::Invalid.because(format!("{name} must be a whole number of milliseconds")))
         };
         match name {
             DUPLICATE_ID => header.has_duplicate_id = true,

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use spillway_access::Access;
 use spillway_admin_ui::Admin;
 use spillway_broker::{Broker, QueueSpec};
 use tokio::net::{TcpListener, TcpSocket};
@@ -47,10 +48,12 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     let admin_listener = listen("admin", config.admin)?;
     info!("STOMP listening on {}", stomp_listener.local_addr()?);
     info!("admin API listening on {}", admin_listener.local_addr()?);
+    let stomp_access = Access::new(config.stomp, config.allowed_origins.clone());
+    let admin_access = Access::new(config.admin, config.allowed_origins);
 
     let stop = CancellationToken::new();
     let admin = Admin::new(stop.clone());
-    tokio::spawn(admin.clone().serve(admin_listener, config.allowed_origins));
+    tokio::spawn(admin.clone().serve(admin_listener, admin_access));
 
     let recovery =
         tokio::task::spawn_blocking(move || spillway_broker::open(&config.data_dir, config.backend, config.broker));
@@ -63,7 +66,8 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     };
     let mut runner = tokio::spawn(runner.run());
     declare(config.queues, &broker).await?;
-    let stomp = tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, broker.clone(), stop.clone()));
+    let stomp =
+        tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, stomp_access, broker.clone(), stop.clone()));
     admin.set_ready(broker.clone());
     info!("ready");
 

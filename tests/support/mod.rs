@@ -9,6 +9,7 @@ mod payload;
 mod program;
 mod wait;
 mod ways;
+mod websocket;
 mod workload;
 
 pub use admin::Reply;
@@ -19,6 +20,7 @@ pub use payload::{number, numbered, numbers, random_bytes, sends, texts};
 pub use program::{Outcome, run, spillway};
 pub use wait::{PATIENCE, epoch_millis, wait_for, wait_until};
 pub use ways::three_ways;
+pub use websocket::WebSocket;
 pub use workload::{Workload, io_uring_or_fallback, variable};
 
 #[track_caller]

@@ -22,7 +22,7 @@ pub struct QueueSpec {
     #[serde(alias = "routing-type")]
     pub routing_type: Option<RoutingType>,
     pub filter: Option<String>,
-    /// Options that are not given take the address's defaults. A negative number is no limit.
+    /// Options that are not given take the address's defaults. -1 is no limit.
     #[serde(alias = "max-consumers")]
     pub max_consumers: Option<i64>,
     pub exclusive: Option<bool>,

@@ -79,7 +79,8 @@ impl NamedSubscription {
     /// Named as Artemis names it.
     pub fn shared(client_id: Option<&str>, name: &str, is_durable: bool) -> NamedSubscription {
         let volatile = if is_durable { "" } else { ":shared-volatile" };
-        let queue = client_id.map_or_else(|| format!("{name}{volatile}:global"), |client| format!("{client}.{name}{volatile}"));
+        let queue =
+            client_id.map_or_else(|| format!("{name}{volatile}:global"), |client| format!("{client}.{name}{volatile}"));
         NamedSubscription { queue, is_durable, is_shared: true }
     }
 }
@@ -116,8 +117,13 @@ pub enum Op {
     /// Ends the session without waiting for sends that are blocked.
     Interrupt(Refusal),
 
-    Identify { client_id: String },
-    CreateTemporary { name: String, routing: RoutingType },
+    Identify {
+        client_id: String,
+    },
+    CreateTemporary {
+        name: String,
+        routing: RoutingType,
+    },
     Subscribe(Box<Subscribe>),
     Unsubscribe(SubscriptionId),
     /// Ends every subscription. When the connection was lost, the oldest delivery of each counts as an attempt.

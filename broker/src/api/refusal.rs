@@ -52,7 +52,10 @@ impl Code {
 
     /// Whether the same request may succeed later.
     pub fn retriable(self) -> bool {
-        matches!(self, Code::AddressFull | Code::Deadlock | Code::DiskFull | Code::SlowConsumer | Code::Stopping | Code::TimedOut)
+        matches!(
+            self,
+            Code::AddressFull | Code::Deadlock | Code::DiskFull | Code::SlowConsumer | Code::Stopping | Code::TimedOut
+        )
     }
 
     pub fn because(self, message: impl Into<String>) -> Refusal {

@@ -32,7 +32,9 @@ pub enum Mode {
     /// On a non-destructive queue: it sees each message once, and settling removes nothing.
     Look,
     /// It sees the messages below this offset, and settles nothing.
-    Browse { end: u64 },
+    Browse {
+        end: u64,
+    },
 }
 
 #[derive(Debug)]
@@ -57,7 +59,13 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    pub fn new(queue: QueueId, address: AddressId, mode: Mode, selector: Option<Selector>, subscribe: &Subscribe) -> Consumer {
+    pub fn new(
+        queue: QueueId,
+        address: AddressId,
+        mode: Mode,
+        selector: Option<Selector>,
+        subscribe: &Subscribe,
+    ) -> Consumer {
         Consumer {
             queue,
             address,
@@ -131,7 +139,8 @@ impl Engine {
     ) -> Result<(), Refusal> {
         let on_queue = session.consumers_by_queue.get(&queue).into_iter().flatten().copied();
         let mut candidates = on_queue.filter(|id| subscription.is_none_or(|wanted| wanted == *id));
-        let Some(subscription) = candidates.clone().find(|id| session.consumers[id].unacked.contains_key(&offset)) else {
+        let Some(subscription) = candidates.clone().find(|id| session.consumers[id].unacked.contains_key(&offset))
+        else {
             let is_browsed = candidates.any(|id| matches!(session.consumers[&id].mode, Mode::Browse { .. }));
             let unknown = || format!("this connection holds no unacknowledged message with the id {queue}-{offset}");
             return if is_browsed { Ok(()) } else { Err(Code::NotFound.because(unknown())) };
@@ -162,7 +171,9 @@ impl Engine {
         if !self.state.addresses.get(&consumer.address).is_none_or(|address| address.waiters.is_empty()) {
             self.commit.hurry();
         }
-        transaction.and_then(|id| session.transactions.get(&id)).map_or(Ok(()), |transaction| transaction.check_size(&self.config))
+        transaction
+            .and_then(|id| session.transactions.get(&id))
+            .map_or(Ok(()), |transaction| transaction.check_size(&self.config))
     }
 
     /// Proposes what a consumer's verdict on a message means.

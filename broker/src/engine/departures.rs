@@ -47,9 +47,17 @@ impl Engine {
     /// Queues that have to wait stay on the agenda, and are looked at again whenever the engine runs.
     pub(super) fn run_departures(&mut self) {
         for id in std::mem::take(&mut self.state.agenda.departing) {
-            let Some(queue) = self.state.queues.get_mut(&id).filter(|queue| !queue.is_deleted && !self.is_stopping) else { continue };
+            let Some(queue) = self.state.queues.get_mut(&id).filter(|queue| !queue.is_deleted && !self.is_stopping)
+            else {
+                continue;
+            };
             // A ring is trimmed only once its consumers have had their chance.
-            if let Some(size) = queue.definition.options.ring_size.filter(|&size| !queue.is_runnable && queue.backlog.ready_len() > size) {
+            if let Some(size) = queue
+                .definition
+                .options
+                .ring_size
+                .filter(|&size| !queue.is_runnable && queue.backlog.ready_len() > size)
+            {
                 let oldest = queue.backlog.claim_oldest(size);
                 self.discard(id, oldest, Removal::Displaced);
             }
@@ -65,7 +73,9 @@ impl Engine {
                     let target = settings.dead_letter_address.clone().unwrap_or_else(|| format!("DLQ.{name}"));
                     self.move_round(id, &target, Removal::DeadLettered);
                 }
-                Some(target) if !queue.backlog.expired.is_empty() && is_between_rounds => self.move_round(id, &target.clone(), Removal::Expired),
+                Some(target) if !queue.backlog.expired.is_empty() && is_between_rounds => {
+                    self.move_round(id, &target.clone(), Removal::Expired)
+                }
                 _ => {}
             }
             let queue = &self.state.queues[&id];
@@ -94,9 +104,11 @@ impl Engine {
     fn move_round(&mut self, id: QueueId, target: &str, why: Removal) {
         let queue = &self.state.queues[&id];
         let mut offsets = [0; ROUND_MESSAGES];
-        let offsets = (if why == Removal::Expired { &queue.backlog.expired } else { &queue.backlog.doomed }).fill_from(0, &mut offsets);
+        let offsets = (if why == Removal::Expired { &queue.backlog.expired } else { &queue.backlog.doomed })
+            .fill_from(0, &mut offsets);
         let (address, is_durable) = (queue.definition.address, queue.definition.is_durable());
-        let (queue_name, address_name) = (queue.definition.name.clone(), self.state.addresses[&address].definition.name.clone());
+        let (queue_name, address_name) =
+            (queue.definition.name.clone(), self.state.addresses[&address].definition.name.clone());
         let origin = [(ORIGINAL_ADDRESS, Value::String(&address_name)), (ORIGINAL_QUEUE, Value::String(&queue_name))];
         let Some(route) = self.route_for_departures(id, &Destination::parse(target)) else { return };
 
@@ -112,7 +124,10 @@ impl Engine {
             let mut plan = self.plan_directly(route, &copy, Origin::default());
             if plan.is_empty() {
                 // No subscription or filter there wants it, and a move never drops.
-                let Some(fallback) = self.route_for_departures(id, &Destination::queue(&format!("DLQ.{address_name}"))) else { break };
+                let Some(fallback) = self.route_for_departures(id, &Destination::queue(&format!("DLQ.{address_name}")))
+                else {
+                    break;
+                };
                 plan = self.plan_directly(fallback, &copy, Origin::default());
             }
             if plan.is_empty() {
@@ -142,7 +157,8 @@ impl Engine {
     fn delete_if_unused(&mut self, id: QueueId) {
         let queue = &self.state.queues[&id];
         let (address_id, address) = (queue.definition.address, &self.state.addresses[&queue.definition.address]);
-        let is_unused = queue.consumers.is_empty() && queue.browsers == 0 && queue.backlog.len() == 0 && address.pending.count == 0;
+        let is_unused =
+            queue.consumers.is_empty() && queue.browsers == 0 && queue.backlog.len() == 0 && address.pending.count == 0;
         if is_unused && queue.definition.lifetime == Lifetime::AutoCreated && address.settings.auto_delete_queues {
             self.delete_queue(id);
             self.delete_address_if_unused(address_id);

@@ -55,7 +55,9 @@ impl Engine {
         }
         queue.note_departures(id, &mut self.state.agenda);
         if let Some(Round::Damaged(consumer, damage)) = ended {
-            self.with_session(consumer.session, |engine, session| engine.refuse(session, None, Code::Damaged.because(damage.to_string())));
+            self.with_session(consumer.session, |engine, session| {
+                engine.refuse(session, None, Code::Damaged.because(damage.to_string()))
+            });
         }
     }
 
@@ -89,7 +91,8 @@ impl Engine {
             let consumer = session.consumers.get_mut(&consumer_id.subscription).expect("a consumer in rotation exists");
             let (first, room) = (session.outbox.len(), session.unwritten.room());
             let (outbox, now) = (&mut session.outbox, self.now.epoch_ms);
-            let mut taker = Taker { id: consumer_id, consumer, queue, address, now, outbox, room, weight: 0, passed_over: 0 };
+            let mut taker =
+                Taker { id: consumer_id, consumer, queue, address, now, outbox, room, weight: 0, passed_over: 0 };
             // Short turns while there is little, so that every consumer gets its share.
             let turn = taker.take(&mut self.store, (ready / tier.len() / tier.len().min(4)).clamp(1, MAX_SHARE));
             *budget = budget.saturating_sub(taker.cost());

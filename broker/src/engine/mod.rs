@@ -140,10 +140,10 @@ impl Engine {
             running_jobs: 0,
             next_tick: None,
             is_stopping: false,
- temporaries: foldhash::HashMap::default(),
- may_have_slow_consumers: false,
- sweep_at: topology::SWEEP_FROM,
- table_bytes: 0,
+            temporaries: foldhash::HashMap::default(),
+            may_have_slow_consumers: false,
+            sweep_at: topology::SWEEP_FROM,
+            table_bytes: 0,
             commit: commit::Commit::new(journal),
             sessions: sessions::Sessions::new(&config),
             transactions: transactions::Transactions::default(),
@@ -248,7 +248,8 @@ impl Engine {
     pub fn deadline(&self) -> Option<Duration> {
         // Capped, so that a step of the wall clock is noticed.
         let wait = |due: u64| Duration::from_millis(due.saturating_sub(self.now.epoch_ms).min(60_000));
-        let due = self.state.agenda.timers.first().map(|&(due, _)| due).into_iter().chain(self.store.next_timer()).min();
+        let due =
+            self.state.agenda.timers.first().map(|&(due, _)| due).into_iter().chain(self.store.next_timer()).min();
         let timer = due.map(|due| self.now.steady + wait(due));
         [self.next_tick, self.commit.deadline(), timer].into_iter().flatten().min()
     }
@@ -273,7 +274,8 @@ impl Engine {
 
     fn run_store(&mut self) {
         // Capped, so that very many addresses still leave room to gather blocks of a useful size.
-        let bookkeeping = (self.state.addresses.len() + self.state.queues.len()) as u64 * BOOKKEEPING + self.table_bytes;
+        let bookkeeping =
+            (self.state.addresses.len() + self.state.queues.len()) as u64 * BOOKKEEPING + self.table_bytes;
         self.store.set_other_memory(self.memory_in_transit() + bookkeeping.min(self.config.global_max_size / 3));
         while let Some(task) = self.store.next_task(&self.state) {
             self.spawn(|disk| task.run(disk), |engine, done| engine.store.complete(done, &engine.state));
@@ -316,8 +318,8 @@ impl Engine {
             || self.disk_space.is_short()
             || self.compaction_needs_tick()
             || self.sessions.has_waiters()
- || self.may_have_slow_consumers
- || self.transactions.needs_tick
+            || self.may_have_slow_consumers
+            || self.transactions.needs_tick
     }
 
     fn tick(&mut self) -> io::Result<()> {

@@ -106,7 +106,7 @@ impl Engine {
             rejected_count: address.counts.rejected,
             unrouted_count: address.counts.unrouted,
             deleted_count: address.counts.deleted,
- duplicate_count: address.counts.duplicates,
+            duplicate_count: address.counts.duplicates,
         }
     }
 
@@ -138,9 +138,9 @@ impl Engine {
             redelivered_count: queue.counts.redelivered,
             dead_lettered_count: queue.counts.dead_lettered,
             purged_count: queue.counts.purged,
- expired_count: queue.counts.expired,
- replaced_count: queue.counts.replaced,
- displaced_count: queue.counts.displaced,
+            expired_count: queue.counts.expired,
+            replaced_count: queue.counts.replaced,
+            displaced_count: queue.counts.displaced,
         }
     }
 }

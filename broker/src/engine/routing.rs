@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use spillway_message::Message;
 use spillway_message::annotation::{ORIGINAL_ADDRESS, SENT_TO};
 use spillway_message::value::Value;
-use spillway_message::Message;
 use spillway_paging::Tally;
 use spillway_settings::RoutingType;
 
@@ -89,11 +89,18 @@ impl Engine {
             return self.resolve_temporary(to);
         }
         let address = self.state.address_names.get(&to.address).map(|id| &self.state.addresses[id]);
-        let settings = address.map_or_else(|| self.state.settings.resolve(&to.address), |address| address.settings.clone());
-        let routing = to.routing.or(address.and_then(|address| address.definition.routing)).unwrap_or(settings.default_address_routing_type);
+        let settings =
+            address.map_or_else(|| self.state.settings.resolve(&to.address), |address| address.settings.clone());
+        let routing = to
+            .routing
+            .or(address.and_then(|address| address.definition.routing))
+            .unwrap_or(settings.default_address_routing_type);
         let route = |address, via| Ok(Route { address, via, asked: to.routing });
         if to.queue.is_none() && routing == RoutingType::Multicast {
-            return route(self.find_or_create_address(&to.address, Some(routing), Lifetime::AutoCreated)?, Via::Kind(routing));
+            return route(
+                self.find_or_create_address(&to.address, Some(routing), Lifetime::AutoCreated)?,
+                Via::Kind(routing),
+            );
         }
 
         let name = to.queue.as_ref().unwrap_or(&to.address);
@@ -136,19 +143,29 @@ impl Engine {
     }
 
     /// `path` holds the addresses that the message has been diverted from, so that a circle of diverts ends.
-    fn plan_onward(&mut self, route: Route, message: &Message, origin: Origin, path: &mut SmallVec<[AddressId; 4]>, plan: &mut Plan) {
+    fn plan_onward(
+        &mut self,
+        route: Route,
+        message: &Message,
+        origin: Origin,
+        path: &mut SmallVec<[AddressId; 4]>,
+        plan: &mut Plan,
+    ) {
         let (sent_to, diverted_from) = (route.address, path.last().copied());
         let onward = self.onward_from(sent_to);
         let name = &self.state.addresses[&sent_to].definition.name;
         let may_divert = path.len() < MAX_DIVERT_DEPTH && !path.contains(&sent_to);
-        let is_wanted = |&index: &usize| may_divert && self.config.diverts[index].filter.as_ref().is_none_or(|filter| filter.matches(message, name));
+        let is_wanted = |&index: &usize| {
+            may_divert && self.config.diverts[index].filter.as_ref().is_none_or(|filter| filter.matches(message, name))
+        };
         let mut diverts: SmallVec<[usize; 4]> = onward.diverts.iter().copied().filter(is_wanted).collect();
 
         if diverts.iter().any(|&index| self.config.diverts[index].exclusive) {
             diverts.retain(|index| self.config.diverts[*index].exclusive);
         } else {
             let wildcard_via = route.asked.map_or(Via::BothKinds, Via::Kind);
-            let wildcards = onward.wildcards.iter().filter(|_| !matches!(route.via, Via::Queue(_))).map(|&id| (id, wildcard_via));
+            let wildcards =
+                onward.wildcards.iter().filter(|_| !matches!(route.via, Via::Queue(_))).map(|&id| (id, wildcard_via));
             for (address, via) in std::iter::once((sent_to, route.via)).chain(wildcards) {
                 let queues = self.queues_for(address, via, message, origin);
                 plan.extend((!queues.is_empty()).then_some(Leg { address, queues, sent_to, diverted_from }));
@@ -170,13 +187,20 @@ impl Engine {
 
     /// Looked up once for an address, and again only after a wildcard address has come or gone.
     fn onward_from(&mut self, id: AddressId) -> Arc<Onward> {
-        let (epoch, address) = (self.state.wildcard_epoch, self.state.addresses.get_mut(&id).expect("a route leads to an address"));
+        let (epoch, address) =
+            (self.state.wildcard_epoch, self.state.addresses.get_mut(&id).expect("a route leads to an address"));
         if let Some(onward) = address.onward.as_ref().filter(|onward| onward.epoch == epoch) {
             return onward.clone();
         }
         let name = &address.definition.name;
         let is_private = name.starts_with(TEMPORARY_PREFIX);
-        let wildcards = self.state.wildcards.matching(name).into_iter().map(|(_, &other)| other).filter(|&other| other != id && !is_private);
+        let wildcards = self
+            .state
+            .wildcards
+            .matching(name)
+            .into_iter()
+            .map(|(_, &other)| other)
+            .filter(|&other| other != id && !is_private);
         let diverts = (0..self.config.diverts.len()).filter(|&index| self.config.diverts[index].address == *name);
         let onward = Arc::new(Onward { epoch, wildcards: wildcards.collect(), diverts: diverts.collect() });
         address.onward.insert(onward).clone()
@@ -196,10 +220,13 @@ impl Engine {
         match via {
             Via::Queue(queue) => queues.extend(Some(queue).filter(wants)),
             Via::Kind(RoutingType::Anycast) => {}
-            Via::Kind(RoutingType::Multicast) | Via::BothKinds => queues.extend(address.multicast.iter().copied().filter(wants)),
+            Via::Kind(RoutingType::Multicast) | Via::BothKinds => {
+                queues.extend(address.multicast.iter().copied().filter(wants))
+            }
         }
         if let Via::Kind(RoutingType::Anycast) | Via::BothKinds = via {
-            let first = if address.anycast.len() > 1 { address.next_offset as usize % address.anycast.len() } else { 0 };
+            let first =
+                if address.anycast.len() > 1 { address.next_offset as usize % address.anycast.len() } else { 0 };
             queues.extend(address.anycast[first..].iter().chain(&address.anycast[..first]).copied().find(wants));
         }
         queues
@@ -216,8 +243,11 @@ impl Engine {
         for legs in plan.chunk_by(|a, b| (a.sent_to, a.diverted_from) == (b.sent_to, b.diverted_from)) {
             let name = |id: AddressId| Value::String(&self.state.addresses[&id].definition.name);
             let wildcard = legs.iter().find(|leg| leg.address != leg.sent_to).map(|leg| (SENT_TO, name(leg.sent_to)));
-            let marks: SmallVec<[_; 2]> = wildcard.into_iter().chain(legs[0].diverted_from.map(|from| (ORIGINAL_ADDRESS, name(from)))).collect();
-            self.append(legs, if marks.is_empty() { message.clone() } else { message.annotated(&marks) });
+            let marks: SmallVec<[_; 2]> =
+                wildcard.into_iter().chain(legs[0].diverted_from.map(|from| (ORIGINAL_ADDRESS, name(from)))).collect();
+            let copy = if marks.is_empty() { message.clone() } else { message.annotated(&marks) };
+            drop(marks);
+            self.append(legs, copy);
         }
     }
 

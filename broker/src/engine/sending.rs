@@ -87,7 +87,8 @@ impl Engine {
         if plan.iter().all(|leg| obstacle(self, leg.address).is_none()) {
             return Ok(());
         }
-        let mut obstacles: Vec<_> = plan.iter().filter_map(|leg| Some((leg.address, obstacle(self, leg.address)?))).collect();
+        let mut obstacles: Vec<_> =
+            plan.iter().filter_map(|leg| Some((leg.address, obstacle(self, leg.address)?))).collect();
         // Drops come last, so that they are counted only for a message that is taken.
         obstacles.sort_by_key(|(_, obstacle)| Obstacle::drops(obstacle));
         for (address, obstacle) in obstacles {
@@ -101,9 +102,13 @@ impl Engine {
     pub(super) fn check_last_values(&self, plan: &Plan, message: &Message) -> Result<(), Refusal> {
         for queue in plan.iter().flat_map(|leg| &leg.queues).map(|id| &self.state.queues[id]) {
             let table = &queue.backlog.last_values;
-            if table.len() >= LastValues::MAX_KEYS && queue.last_value_key(message).is_some_and(|key| !table.contains(key)) {
+            if table.len() >= LastValues::MAX_KEYS
+                && queue.last_value_key(message).is_some_and(|key| !table.contains(key))
+            {
                 let (name, limit) = (&queue.definition.name, LastValues::MAX_KEYS);
-                return Err(Code::LimitExceeded.because(format!("the queue {name:?} has its limit of {limit} last-value keys")));
+                return Err(
+                    Code::LimitExceeded.because(format!("the queue {name:?} has its limit of {limit} last-value keys"))
+                );
             }
         }
         Ok(())

@@ -25,12 +25,18 @@ impl Engine {
         let mut killed = Vec::new();
         for session in self.sessions.by_id.values_mut() {
             for consumer in session.consumers.values_mut() {
-                let Some(settings) = self.state.addresses.get(&consumer.address).map(|address| &address.settings) else { continue };
+                let Some(settings) = self.state.addresses.get(&consumer.address).map(|address| &address.settings)
+                else {
+                    continue;
+                };
                 let Some(threshold) = settings.slow_consumer_threshold else { continue };
                 self.may_have_slow_consumers = true;
                 let pace = &mut consumer.pace;
                 let Some(since) = pace.busy_since.filter(|_| !consumer.unacked.is_empty()) else {
-                    *pace = Pace { busy_since: (!consumer.unacked.is_empty()).then_some(self.now.steady), ..Pace::default() };
+                    *pace = Pace {
+                        busy_since: (!consumer.unacked.is_empty()).then_some(self.now.steady),
+                        ..Pace::default()
+                    };
                     continue;
                 };
                 // A period is long enough for one message at the threshold, or a low rate could never be met.
@@ -42,9 +48,13 @@ impl Engine {
                 let is_slow = pace.settled.saturating_mul(unit) < threshold.saturating_mul(elapsed) / 100 * 95;
                 if let Some(queue) = self.state.queues.get(&consumer.queue).filter(|_| is_slow && !pace.is_slow) {
                     let (name, settled) = (&queue.definition.name, pace.settled);
-                    let finding = format!("slow consumer on the queue {name:?}: it settled {settled} messages in {elapsed} ms, below slow-consumer-threshold = {threshold}");
+                    let finding = format!(
+                        "slow consumer on the queue {name:?}: it settled {settled} messages in {elapsed} ms, below slow-consumer-threshold = {threshold}"
+                    );
                     tracing::warn!("{finding} (connection {})", session.id);
-                    killed.extend((settings.slow_consumer_policy == SlowConsumerPolicy::Kill).then_some((session.id, finding)));
+                    killed.extend(
+                        (settings.slow_consumer_policy == SlowConsumerPolicy::Kill).then_some((session.id, finding)),
+                    );
                 }
                 *pace = Pace { settled: 0, busy_since: Some(self.now.steady), is_slow };
             }

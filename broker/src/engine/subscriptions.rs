@@ -14,7 +14,9 @@ impl Engine {
         let route = self.resolve(&subscribe.from, Create::IfAllowed)?;
         let address = &self.state.addresses[&route.address];
         if address.owner.is_some_and(|owner| owner != session.id) {
-            return Err(Code::NotAllowed.because("only the connection that made a temporary destination may consume from it"));
+            return Err(
+                Code::NotAllowed.because("only the connection that made a temporary destination may consume from it")
+            );
         }
         let (end, mut selector) = (address.next_offset, subscribe.selector.clone());
         self.may_have_slow_consumers |= address.settings.slow_consumer_threshold.is_some();
@@ -31,7 +33,8 @@ impl Engine {
             }
         };
 
-        let (id, queue) = (ConsumerId { session: session.id, subscription: subscribe.id }, self.state.queue_mut(queue_id));
+        let (id, queue) =
+            (ConsumerId { session: session.id, subscription: subscribe.id }, self.state.queue_mut(queue_id));
         let options = &queue.definition.options;
         let mode = match subscribe.is_browser {
             true => Mode::Browse { end },
@@ -41,7 +44,8 @@ impl Engine {
         if subscribe.is_browser {
             queue.browsers += 1;
         } else if let Some(limit) = options.max_consumers.filter(|&limit| queue.consumers.len() as u64 >= limit) {
-            return Err(Code::LimitExceeded.because(format!("the queue {:?} has its max-consumers = {limit}", queue.definition.name)));
+            return Err(Code::LimitExceeded
+                .because(format!("the queue {:?} has its max-consumers = {limit}", queue.definition.name)));
         } else {
             queue.consumers.push(id);
         }
@@ -60,8 +64,16 @@ impl Engine {
     }
 
     /// Finds or makes the queue. As JMS has it, a name used again with another topic or selector starts afresh.
-    fn subscription_queue(&mut self, session: &Session, address: AddressId, subscribe: &Subscribe) -> Result<QueueId, Refusal> {
-        let name = subscribe.named.as_ref().map_or_else(|| format!("subscription-{}-{}", session.id, subscribe.id), |named| named.queue.clone());
+    fn subscription_queue(
+        &mut self,
+        session: &Session,
+        address: AddressId,
+        subscribe: &Subscribe,
+    ) -> Result<QueueId, Refusal> {
+        let name = subscribe
+            .named
+            .as_ref()
+            .map_or_else(|| format!("subscription-{}-{}", session.id, subscribe.id), |named| named.queue.clone());
         let is_durable = subscribe.named.as_ref().is_some_and(|named| named.is_durable);
         let topic = &self.state.addresses[&address];
         if is_durable && !topic.definition.lifetime.is_durable() {
@@ -70,10 +82,19 @@ impl Engine {
         let lifetime = if is_durable { Lifetime::Declared } else { Lifetime::Temporary };
         let mut wanted = QueueDefinition::new(&name, address, RoutingType::Multicast, lifetime, &topic.settings);
         wanted.options.filter = subscribe.selector.clone();
-        wanted.options.no_local = subscribe.no_local.then(|| session.client_id.clone().map_or(Local::Session(session.id), Local::Client));
+        wanted.options.no_local =
+            subscribe.no_local.then(|| session.client_id.clone().map_or(Local::Session(session.id), Local::Client));
 
         if let Ok(id) = self.state.queue_named(&name) {
-            let identity = |queue: &QueueDefinition| (queue.address, queue.routing, queue.is_durable(), queue.options.filter.clone(), queue.options.no_local.is_some());
+            let identity = |queue: &QueueDefinition| {
+                (
+                    queue.address,
+                    queue.routing,
+                    queue.is_durable(),
+                    queue.options.filter.clone(),
+                    queue.options.no_local.is_some(),
+                )
+            };
             let existing = &self.state.queues[&id];
             let is_shared = subscribe.named.as_ref().is_some_and(|named| named.is_shared);
             if identity(&existing.definition) == identity(&wanted) && (is_shared || existing.consumers.is_empty()) {
@@ -101,7 +122,13 @@ impl Engine {
     }
 
     pub(super) fn unsubscribe_all(&mut self, session: &mut Session, is_lost: bool) {
-        session.consumers.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.unsubscribe(session, id, is_lost));
+        session
+            .consumers
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.unsubscribe(session, id, is_lost));
     }
 
     pub(super) fn unsubscribe(&mut self, session: &mut Session, subscription: SubscriptionId, is_lost: bool) {
@@ -128,15 +155,23 @@ impl Engine {
         if queue.groups.release(id) {
             // The others have passed over messages that are now free.
             for &other in &queue.consumers {
-                let other = if other.session == session.id { session.consumers.get_mut(&other.subscription) } else { Some(self.sessions.consumer_mut(other)) };
-                other.filter(|other| other.mode == Mode::Take).and_then(|other| other.scan.as_mut()).map(std::mem::take);
+                let other = if other.session == session.id {
+                    session.consumers.get_mut(&other.subscription)
+                } else {
+                    Some(self.sessions.consumer_mut(other))
+                };
+                other
+                    .filter(|other| other.mode == Mode::Take)
+                    .and_then(|other| other.scan.as_mut())
+                    .map(std::mem::take);
             }
         }
         // The next consumer of an exclusive queue may go on.
         queue.make_runnable(queue_id, &mut self.state.agenda);
 
         // Only the oldest can have been the one that broke the consumer. The rest were merely prefetched.
-        for (index, (offset, held)) in consumer.unacked.into_iter().enumerate().filter(|_| consumer.mode == Mode::Take) {
+        for (index, (offset, held)) in consumer.unacked.into_iter().enumerate().filter(|_| consumer.mode == Mode::Take)
+        {
             let why = if is_lost && index == 0 { self.after_failure(queue_id, offset, false) } else { Return::Seen };
             self.give_back(queue_id, offset, held, why);
         }
@@ -147,7 +182,11 @@ impl Engine {
 
     /// A queue has no consumer, and what its last one held is back.
     pub(super) fn on_unused(&mut self, id: QueueId) {
-        let Some(queue) = self.state.queues.get_mut(&id).filter(|queue| !queue.is_deleted && queue.consumers.is_empty()) else { return };
+        let Some(queue) =
+            self.state.queues.get_mut(&id).filter(|queue| !queue.is_deleted && queue.consumers.is_empty())
+        else {
+            return;
+        };
         queue.review(id, &mut self.state.agenda);
         if queue.definition.options.purge_on_no_consumers {
             self.purge(id);

@@ -16,9 +16,15 @@ fn local_name(name: &str) -> &str {
 }
 
 impl Engine {
-    pub(super) fn create_temporary(&mut self, session: &mut Session, name: &str, routing: RoutingType) -> Result<(), Refusal> {
+    pub(super) fn create_temporary(
+        &mut self,
+        session: &mut Session,
+        name: &str,
+        routing: RoutingType,
+    ) -> Result<(), Refusal> {
         if session.temporaries.len() >= MAX_PER_SESSION {
-            return Err(Code::LimitExceeded.because(format!("a connection may have at most {MAX_PER_SESSION} temporary destinations")));
+            return Err(Code::LimitExceeded
+                .because(format!("a connection may have at most {MAX_PER_SESSION} temporary destinations")));
         }
         let address = self.find_or_create_address(name, Some(routing), Lifetime::Temporary)?;
         self.state.address_mut(address).owner = Some(session.id);
@@ -51,10 +57,18 @@ impl Engine {
     pub(super) fn resolve_temporary(&self, to: &Destination) -> Result<Route, Refusal> {
         let local = local_name(&to.address);
         let has_no_token = to.address.len() == TEMPORARY_PREFIX.len() + 1 + local.len();
-        let only = self.temporaries.get(local).filter(|namesakes| has_no_token && namesakes.len() == 1).and_then(|namesakes| namesakes.first());
+        let only = self
+            .temporaries
+            .get(local)
+            .filter(|namesakes| has_no_token && namesakes.len() == 1)
+            .and_then(|namesakes| namesakes.first());
         let &address = (self.state.address_names.get(&to.address).or(only))
             .ok_or_else(|| Code::NotFound.because(format!("the temporary destination {local:?} is gone")))?;
         let is_queue = !self.state.addresses[&address].anycast.is_empty();
-        Ok(Route { address, via: Via::Kind(if is_queue { RoutingType::Anycast } else { RoutingType::Multicast }), asked: to.routing })
+        Ok(Route {
+            address,
+            via: Via::Kind(if is_queue { RoutingType::Anycast } else { RoutingType::Multicast }),
+            asked: to.routing,
+        })
     }
 }

@@ -3,7 +3,7 @@
 use spillway_settings::{AddressSettings, Overrides, RoutingType, SettingsChange, check_match};
 
 use super::Engine;
-use crate::state::{Address, AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
+use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
 use crate::{Code, QueueId, QueueSpec, Refusal, Selector, TEMPORARY_PREFIX};
 
 const MAX_NAME_BYTES: usize = 1024;
@@ -27,6 +27,11 @@ fn check_new(kind: &str, name: &str, count: usize, limit: usize) -> Result<(), R
 }
 
 fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptions, Refusal> {
+    if spec.ring_size.is_some_and(|size| size == 0 || size < -1) || spec.max_consumers.is_some_and(|limit| limit < -1) {
+        return Err(
+            Code::Invalid.because("ring_size must be 1 or more and max_consumers 0 or more, or -1 for no limit")
+        );
+    }
     let defaults = QueueOptions::defaults(settings);
     let limit = |given: Option<i64>, default| given.map_or(default, |number| u64::try_from(number).ok());
     let last_value_key = spec.last_value_key.clone().or(defaults.last_value_key).filter(|key| !key.is_empty());
@@ -49,12 +54,16 @@ fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptio
 impl Engine {
     pub(super) fn find_or_create_address(
         &mut self,
-        name: &str, routing: Option<RoutingType>, lifetime: Lifetime) -> Result<AddressId, Refusal> {
+        name: &str,
+        routing: Option<RoutingType>,
+        lifetime: Lifetime,
+    ) -> Result<AddressId, Refusal> {
         if let Some(&id) = self.state.address_names.get(name) {
             return Ok(id);
         }
         if name.starts_with(TEMPORARY_PREFIX) && lifetime.is_durable() {
-            return Err(Code::Invalid.because(format!("names that start with {TEMPORARY_PREFIX:?} are kept for temporary destinations")));
+            return Err(Code::Invalid
+                .because(format!("names that start with {TEMPORARY_PREFIX:?} are kept for temporary destinations")));
         }
         check_new("an address", name, self.state.addresses.len(), MAX_ADDRESSES)?;
         let (id, definition) = (self.state.new_id(), AddressDefinition { name: name.to_owned(), routing, lifetime });
@@ -84,22 +93,34 @@ impl Engine {
         if let Ok(id) = self.state.queue_named(name) {
             let existing = &self.state.queues[&id].definition;
             let (routing, address) = (existing.routing, &self.state.addresses[&existing.address]);
-            let options = QueueOptions { no_local: existing.options.no_local.clone(), ..options_of(&spec, &address.settings)? };
+            let options =
+                QueueOptions { no_local: existing.options.no_local.clone(), ..options_of(&spec, &address.settings)? };
             let address = &address.definition.name;
-            if spec.address.is_some_and(|wanted| wanted != *address) || spec.routing_type.is_some_and(|wanted| wanted != routing) {
-                return Err(Code::Conflict.because(format!("the queue {name:?} exists, as {routing} on the address {address:?}")));
+            if spec.address.is_some_and(|wanted| wanted != *address)
+                || spec.routing_type.is_some_and(|wanted| wanted != routing)
+            {
+                return Err(Code::Conflict
+                    .because(format!("the queue {name:?} exists, as {routing} on the address {address:?}")));
             }
             self.commit.propose(Record::SetOptions(id, Box::new(options)), existing.is_durable());
             return Ok(false);
         }
         check_new("a queue", name, self.state.queues.len(), MAX_QUEUES)?;
-        let (routing, address) = (spec.routing_type.unwrap_or(RoutingType::Anycast), spec.address.as_deref().unwrap_or(name));
+        let (routing, address) =
+            (spec.routing_type.unwrap_or(RoutingType::Anycast), spec.address.as_deref().unwrap_or(name));
         let options = options_of(&spec, &self.state.settings.resolve(address))?;
         let address = self.find_or_create_address(address, Some(routing), Lifetime::Declared)?;
         if !self.state.addresses[&address].definition.lifetime.is_durable() {
             return Err(Code::Conflict.because("a temporary address cannot have a durable queue"));
         }
-        self.create_queue(QueueDefinition { name: name.to_owned(), address, routing, lifetime: Lifetime::Declared, options }).map(|_| true)
+        self.create_queue(QueueDefinition {
+            name: name.to_owned(),
+            address,
+            routing,
+            lifetime: Lifetime::Declared,
+            options,
+        })
+        .map(|_| true)
     }
 
     pub(crate) fn delete_queue(&mut self, id: QueueId) {
@@ -138,7 +159,10 @@ impl Engine {
     pub(super) fn delete_address_if_unused(&mut self, id: AddressId) {
         let address = &self.state.addresses[&id];
         let is_named = self.state.address_names.get(&address.definition.name) == Some(&id);
-        let is_unused = address.bound_queues().next().is_none() && !address.is_blocked_by_hand && address.waiters.is_empty();
+        let is_unused = address.bound_queues().next().is_none()
+            && !address.is_blocked_by_hand
+            && address.waiters.is_empty()
+            && address.duplicate_ids.len() == 0;
         if is_named && is_unused && address.definition.lifetime == Lifetime::AutoCreated {
             self.delete_address(id);
         }
@@ -147,8 +171,7 @@ impl Engine {
     /// Clients that use a new topic for every request would otherwise fill the broker with addresses.
     pub(super) fn sweep_addresses(&mut self) {
         if self.state.address_names.len() >= self.sweep_at {
-            let is_forgettable = |(_, address): &(&AddressId, &Address)| address.duplicate_ids.len() == 0;
-            let ids: Vec<AddressId> = self.state.addresses.iter().filter(is_forgettable).map(|(&id, _)| id).collect();
+            let ids: Vec<AddressId> = self.state.addresses.keys().copied().collect();
             ids.into_iter().for_each(|id| self.delete_address_if_unused(id));
             self.sweep_at = self.state.address_names.len() + SWEEP_FROM;
         }

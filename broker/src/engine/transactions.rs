@@ -59,7 +59,10 @@ impl Transaction {
 
     pub fn check_size(&self, config: &Config) -> Result<(), Refusal> {
         if self.sent_bytes > config.max_transaction_size || self.settlements.len() > MAX_SETTLEMENTS {
-            let limits = format!("transaction-size = {} bytes of sends, and {MAX_SETTLEMENTS} acknowledgements", config.max_transaction_size);
+            let limits = format!(
+                "transaction-size = {} bytes of sends, and {MAX_SETTLEMENTS} acknowledgements",
+                config.max_transaction_size
+            );
             return Err(Code::LimitExceeded.because(format!("a transaction may hold at most {limits}")));
         }
         Ok(())
@@ -93,7 +96,12 @@ pub struct Transactions {
 
 impl Transactions {
     #[inline]
-    pub fn open<'a>(&mut self, of_session: &'a mut IdMap<TransactionId, Transaction>, id: TransactionId, now: Duration) -> &'a mut Transaction {
+    pub fn open<'a>(
+        &mut self,
+        of_session: &'a mut IdMap<TransactionId, Transaction>,
+        id: TransactionId,
+        now: Duration,
+    ) -> &'a mut Transaction {
         self.needs_tick = true;
         of_session.entry(id).or_insert_with(|| Transaction { began: now, ..Transaction::default() })
     }
@@ -166,8 +174,10 @@ impl Engine {
         }
         self.admit_transaction(transaction)?;
         // Resolved before anything is proposed, since a refusal must leave no part of it behind.
-        let routes: Result<Vec<Option<Route>>, Refusal> = transaction.sends.iter().map(|(to, _)| self.resolve_committed(to)).collect();
-        let (routes, mut transaction) = (routes?, session.transactions.remove(&id).expect("the transaction just admitted"));
+        let routes: Result<Vec<Option<Route>>, Refusal> =
+            transaction.sends.iter().map(|(to, _)| self.resolve_committed(to)).collect();
+        let (routes, mut transaction) =
+            (routes?, session.transactions.remove(&id).expect("the transaction just admitted"));
         if transaction.stage.is_some() {
             self.stage_sends(&mut transaction);
         }
@@ -178,8 +188,8 @@ impl Engine {
         let Some(stage) = transaction.stage else {
             for (route, (_, message)) in routes.into_iter().zip(transaction.sends) {
                 if let Some(route) = route {
- self.accept_committed(route, message, session.origin());
- }
+                    self.accept_committed(route, message, session.origin());
+                }
             }
             transaction.bodies.into_iter().for_each(|body| self.unuse_after_commit(body));
             return Ok(());
@@ -209,7 +219,9 @@ impl Engine {
             late.extend((!session.is_waiting() && session.transactions.values().any(is_late)).then_some(session.id));
         }
         for id in late {
-            let refusal = Code::TimedOut.because(format!("a transaction was open for longer than transaction-timeout = {limit:?}, and is rolled back"));
+            let refusal = Code::TimedOut.because(format!(
+                "a transaction was open for longer than transaction-timeout = {limit:?}, and is rolled back"
+            ));
             self.with_session(id, |engine, session| engine.refuse(session, None, refusal));
         }
     }
@@ -365,7 +377,9 @@ impl Engine {
         let size = message.encoded_len() as u64 + SEND_OVERHEAD;
         match self.resolve_committed(&to)? {
             Some(route) if self.store.is_congested(route.address) => return Ok(None),
-            Some(route) if message.header.durable || !self.transactions.is_recovering => self.accept_committed(route, message, origin),
+            Some(route) if message.header.durable || !self.transactions.is_recovering => {
+                self.accept_committed(route, message, origin)
+            }
             _ => {}
         }
         Ok(Some(size))

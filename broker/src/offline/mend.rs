@@ -101,7 +101,14 @@ impl Mender {
         if !state.addresses.contains_key(&id) {
             let name = format!("recovered.{id}");
             self.notes.push(format!("the name of address {id} is lost; it is now {name:?}"));
-            state.apply(store, Record::CreateAddress { id, definition: AddressDefinition { name, routing: None, lifetime: Lifetime::Declared } }, 0);
+            state.apply(
+                store,
+                Record::CreateAddress {
+                    id,
+                    definition: AddressDefinition { name, routing: None, lifetime: Lifetime::Declared },
+                },
+                0,
+            );
         }
     }
 
@@ -112,7 +119,13 @@ impl Mender {
         // As one more anycast queue, it would take new messages away from the others.
         let is_alone = state.addresses[&address].holders.is_empty();
         let routing = if is_alone { RoutingType::Anycast } else { RoutingType::Multicast };
-        let definition = Box::new(QueueDefinition { name, address, routing, lifetime: Lifetime::Declared, options: Default::default() });
+        let definition = Box::new(QueueDefinition {
+            name,
+            address,
+            routing,
+            lifetime: Lifetime::Declared,
+            options: Default::default(),
+        });
         state.apply(store, Record::CreateQueue { id, definition }, 0);
     }
 

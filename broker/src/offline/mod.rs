@@ -68,9 +68,9 @@ fn config() -> Config {
         compact_min_files: 0,
         compact_percentage: 0,
         address_settings: Vec::new(),
- transaction_timeout: u64::MAX,
- max_transaction_size: u64::MAX,
- diverts: Vec::new(),
+        transaction_timeout: u64::MAX,
+        max_transaction_size: u64::MAX,
+        diverts: Vec::new(),
     }
 }
 

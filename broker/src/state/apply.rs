@@ -71,7 +71,9 @@ impl State {
             Record::CommitStage(id) => _ = self.stages.entry(id).and_modify(|stage| stage.is_committed = true),
             Record::Unstage { stage, below } => self.unstage(store, stage, below),
             Record::Remember { address, id, is_durable } => {
-                self.addresses.entry(address).and_modify(|address| address.duplicate_ids.apply(id, is_durable, address.settings.id_cache_size));
+                self.addresses
+                    .entry(address)
+                    .and_modify(|address| address.duplicate_ids.apply(id, is_durable, address.settings.id_cache_size));
             }
             Record::SetOptions(id, options) => {
                 if let Some(queue) = self.queues.get_mut(&id) {

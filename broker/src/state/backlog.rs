@@ -123,8 +123,12 @@ impl Backlog {
                 change(set);
             }
         };
-        self.lanes.iter_mut().for_each(|lane| [&mut lane.held, &mut lane.ready, &mut lane.returned].into_iter().for_each(&mut change));
-        [&mut self.scheduled, &mut self.waiting, &mut self.doomed, &mut self.expired, &mut self.obsolete].into_iter().for_each(&mut change);
+        self.lanes
+            .iter_mut()
+            .for_each(|lane| [&mut lane.held, &mut lane.ready, &mut lane.returned].into_iter().for_each(&mut change));
+        [&mut self.scheduled, &mut self.waiting, &mut self.doomed, &mut self.expired, &mut self.obsolete]
+            .into_iter()
+            .for_each(&mut change);
         [&mut self.seen, &mut self.superseded].into_iter().chain(&mut self.attempts).for_each(change);
     }
 
@@ -157,7 +161,9 @@ impl Backlog {
 
     /// Takes a message that is ready, or will be, out of line. Returns false if it is neither.
     fn withdraw(&mut self, offset: u64) -> bool {
-        self.lanes.iter_mut().any(|lane| lane.ready.remove(offset)) || self.scheduled.remove(offset) || self.waiting.remove(offset)
+        self.lanes.iter_mut().any(|lane| lane.ready.remove(offset))
+            || self.scheduled.remove(offset)
+            || self.waiting.remove(offset)
     }
 
     pub fn expire(&mut self, offset: u64) {

@@ -21,10 +21,10 @@ pub use queue::{Lifetime, Local, Queue, QueueDefinition, QueueOptions};
 pub use record::{Record, Removal, Return, Target};
 use serde::{Deserialize, Serialize};
 pub use sharing::Claim;
-pub use tables::{Digest, LastValues};
 use spillway_message::StageId;
 use spillway_paging::{Limits, Liveness, LogId, OffsetSet, Store};
 use spillway_settings::{PatternMap, SettingsTable, is_pattern};
+pub use tables::{Digest, LastValues};
 
 use crate::{Config, IdMap, QueueId, Refusal};
 
@@ -176,7 +176,8 @@ impl State {
     /// The memory of the duplicate-id, last-value and group tables.
     pub fn table_bytes(&self) -> u64 {
         let of_queues = self.queues.values().map(|queue| queue.backlog.last_values.len() + queue.groups.len());
-        of_queues.chain(self.addresses.values().map(|address| address.duplicate_ids.len())).sum::<u64>() * tables::ENTRY_BYTES
+        of_queues.chain(self.addresses.values().map(|address| address.duplicate_ids.len())).sum::<u64>()
+            * tables::ENTRY_BYTES
     }
 
     pub fn make_runnable(&mut self, id: QueueId) {

@@ -86,7 +86,13 @@ pub struct QueueDefinition {
 }
 
 impl QueueDefinition {
-    pub fn new(name: &str, address: AddressId, routing: RoutingType, lifetime: Lifetime, settings: &AddressSettings) -> QueueDefinition {
+    pub fn new(
+        name: &str,
+        address: AddressId,
+        routing: RoutingType,
+        lifetime: Lifetime,
+        settings: &AddressSettings,
+    ) -> QueueDefinition {
         QueueDefinition { name: name.to_owned(), address, routing, lifetime, options: QueueOptions::defaults(settings) }
     }
 

@@ -110,7 +110,11 @@ pub enum Record {
     DropStage(StageId),
 
     /// The duplicate id of the message that follows.
-    Remember { address: AddressId, id: Digest, is_durable: bool },
+    Remember {
+        address: AddressId,
+        id: Digest,
+        is_durable: bool,
+    },
     SetOptions(QueueId, Box<QueueOptions>),
 }
 

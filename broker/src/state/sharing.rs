@@ -69,7 +69,9 @@ impl Groups {
     /// A group belongs to the first consumer that takes one of its messages, for as long as that consumer stays.
     #[inline]
     pub fn claim(&mut self, digest: u64, offset: u64, consumer: ConsumerId, backlog: &Backlog) -> Claim {
-        if self.by_digest.len() >= (2 * self.survivors).clamp(SWEEP_FROM, MAX_GROUPS) && self.survivors < MAX_GROUPS * 3 / 4 {
+        if self.by_digest.len() >= (2 * self.survivors).clamp(SWEEP_FROM, MAX_GROUPS)
+            && self.survivors < MAX_GROUPS * 3 / 4
+        {
             self.by_digest.retain(|_, group| backlog.count_in(group.last..group.last + 1) > 0);
             self.survivors = self.by_digest.len();
         }
@@ -91,7 +93,9 @@ impl Groups {
     /// Returns whether the consumer owned any.
     pub fn release(&mut self, consumer: ConsumerId) -> bool {
         let before = self.by_digest.len() + self.buckets.len();
-        [&mut self.by_digest, &mut self.buckets].into_iter().for_each(|groups| groups.retain(|_, group| group.owner != consumer));
+        [&mut self.by_digest, &mut self.buckets]
+            .into_iter()
+            .for_each(|groups| groups.retain(|_, group| group.owner != consumer));
         self.survivors = self.survivors.min(self.by_digest.len());
         self.by_digest.len() + self.buckets.len() < before
     }

@@ -53,14 +53,17 @@ impl Checkpoint {
 
     /// `state` must have applied exactly the batches before `position`.
     pub fn capture(state: &State, store: StoreImage, position: Position) -> Checkpoint {
-        let addresses =
-            state.addresses.iter().filter(|(_, address)| address.is_applied && address.definition.lifetime.is_durable()).map(|(&id, address)| AddressImage {
+        let addresses = state
+            .addresses
+            .iter()
+            .filter(|(_, address)| address.is_applied && address.definition.lifetime.is_durable())
+            .map(|(&id, address)| AddressImage {
                 id,
                 definition: address.definition.clone(),
                 is_blocked_by_hand: address.is_blocked_by_hand,
                 next_offset: address.next_offset.max(address.leased_until),
                 large: address.large.clone(),
- duplicate_ids: address.duplicate_ids.durable(),
+                duplicate_ids: address.duplicate_ids.durable(),
             });
         let queues = state.queues.iter().filter(|(_, queue)| queue.is_applied && queue.definition.is_durable()).map(
             |(&id, queue)| {

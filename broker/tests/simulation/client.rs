@@ -53,7 +53,18 @@ impl Client {
     pub fn subscribe(&mut self, address: &str, queue: &str, prefetch: u64) {
         let from = Destination { address: address.into(), routing: None, queue: Some(queue.into()) };
         let id = self.subscriptions.len() as u64;
-        let subscribe = Subscribe { id, from, durable_queue: None, prefetch, window: u64::MAX, is_cumulative: false };
+        let subscribe = Subscribe {
+            id,
+            from,
+            named: None,
+            selector: None,
+            is_browser: false,
+            no_local: false,
+            priority: 0,
+            prefetch,
+            window: u64::MAX,
+            is_cumulative: false,
+        };
         self.session.push(Op::Subscribe(Box::new(subscribe)), true);
         self.subscriptions.push((address.into(), queue.into()));
     }
@@ -187,7 +198,7 @@ impl Client {
                 assert_eq!(received.delivery.message.large.unwrap().stage, stage);
                 received.body.extend_from_slice(&bytes);
             }
-            Event::Blocked(_) => {}
+            Event::Blocked(_) | Event::Browsed(_) => {}
         }
     }
 }

@@ -37,9 +37,9 @@ impl Machine {
             compact_min_files: random.u64(2..8),
             compact_percentage: 100,
             address_settings: Vec::new(),
- transaction_timeout: u64::MAX,
- max_transaction_size: u64::MAX,
- diverts: Vec::new(),
+            transaction_timeout: u64::MAX,
+            max_transaction_size: u64::MAX,
+            diverts: Vec::new(),
         };
         let (disk, now) = (SimDisk::new(seed), Now { epoch_ms: 1_000_000, steady: Duration::ZERO });
         let (broker, engine) = boot(&disk, &config, now, &mut random);

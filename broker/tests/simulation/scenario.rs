@@ -53,7 +53,7 @@ impl Scenario {
         for (address, is_topic, queues) in ADDRESSES {
             for queue in queues {
                 let routing_type = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
-                let spec = QueueSpec { address: Some(address.into()), routing_type };
+                let spec = QueueSpec { address: Some(address.into()), routing_type, ..QueueSpec::default() };
                 scenario.machine.wait(async |broker| broker.create_queue(queue.to_string(), spec).await).unwrap();
             }
         }

@@ -85,8 +85,16 @@ impl<'a> Envelope<'a> {
 
     /// As in Artemis, a body with `content-length` is bytes, and one without is text.
     #[inline]
-    pub fn to_message(&self, head: &Head, body: &[u8], upload: Option<&Upload>, epoch_ms: u64, scratch: &mut Vec<u8>) -> Result<Message, Refusal> {
-        let mut header = Header { untyped: true, grouped: self.properties.group_id.is_some(), ..Header::durable_at(epoch_ms) };
+    pub fn to_message(
+        &self,
+        head: &Head,
+        body: &[u8],
+        upload: Option<&Upload>,
+        epoch_ms: u64,
+        scratch: &mut Vec<u8>,
+    ) -> Result<Message, Refusal> {
+        let mut header =
+            Header { untyped: true, grouped: self.properties.group_id.is_some(), ..Header::durable_at(epoch_ms) };
         header.durable = self.persistent.map_or(Ok(true), |value| flag("persistent", value))?;
         header.expires = self.expires.map_or(Ok(0), |value| number("expires", value))?;
         if let Some(value) = self.priority {
@@ -119,7 +127,8 @@ fn is_reserved(name: &str) -> bool {
             | "ack"
             | "redelivered"
             | "JMSXDeliveryCount"
-            | "offset" | "browser"
+            | "offset"
+            | "browser"
             | "destination"
     )
 }

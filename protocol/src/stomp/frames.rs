@@ -4,7 +4,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use spillway_broker::{Code, Destination, NamedSubscription, Op, Outcome, Refusal, RoutingType, Selector, Subscribe, TEMPORARY_PREFIX, TransactionId, is_pattern};
+use spillway_broker::{
+    Code, Destination, NamedSubscription, Op, Outcome, Refusal, RoutingType, Selector, Subscribe, TEMPORARY_PREFIX,
+    TransactionId, is_pattern,
+};
 use spillway_wire::stomp::{FrameError, FrameWriter, Head, Version};
 
 use super::convert::{self, Upload};
@@ -180,12 +183,12 @@ impl State {
     fn send(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<Op, Refusal> {
         self.check_size(body.len() as u64)?;
         let upload = self.upload.take();
+        let reply_to;
         let mut envelope = convert::Envelope::of(head);
         // Others reach this connection's temporary queue by a name that is its alone.
-        let private = envelope.properties.reply_to.and_then(|reply_to| reply_to.strip_prefix(TEMPORARY_QUEUE));
-        let reply_to = private.map(|name| format!("{TEMPORARY_QUEUE}{}", self.temporary(name, true)));
-        if reply_to.is_some() {
-            (envelope.properties.reply_to, self.last_destination) = (reply_to.as_deref(), None);
+        if let Some(name) = envelope.properties.reply_to.and_then(|reply_to| reply_to.strip_prefix(TEMPORARY_QUEUE)) {
+            reply_to = format!("{TEMPORARY_QUEUE}{}", self.temporary(name, true));
+            (envelope.properties.reply_to, self.last_destination) = (Some(reply_to.as_str()), None);
         }
         let message = envelope.to_message(head, body, upload.as_ref(), epoch_ms, &mut self.scratch)?;
         let to = match &self.last_destination {
@@ -227,12 +230,16 @@ impl State {
 
     fn durable_queue(&self, head: &Head) -> Result<Option<String>, Refusal> {
         let Some(name) = DURABLE_NAME_HEADERS.iter().find_map(|header| head.get(header)) else { return Ok(None) };
-        let client = self.client_id.as_ref().ok_or_else(|| Code::Invalid.because("a durable subscription needs a client-id on CONNECT"))?;
+        let client = self
+            .client_id
+            .as_ref()
+            .ok_or_else(|| Code::Invalid.because("a durable subscription needs a client-id on CONNECT"))?;
         Ok(Some(format!("{client}.{name}")))
     }
 
     fn named_subscription(&self, head: &Head) -> Result<Option<NamedSubscription>, Refusal> {
-        let durable = self.durable_queue(head)?.map(|queue| NamedSubscription { queue, is_durable: true, is_shared: true });
+        let durable =
+            self.durable_queue(head)?.map(|queue| NamedSubscription { queue, is_durable: true, is_shared: true });
         let shared = |name| NamedSubscription::shared(self.client_id.as_deref(), name, false);
         Ok(durable.or_else(|| head.get("shared-subscription-name").map(shared)))
     }
@@ -288,14 +295,18 @@ impl State {
             selector: Selector::parse(head.get("selector").unwrap_or_default())?,
             is_browser: is_set(head, &["browser"])?,
             no_local: is_set(head, &["no-local", "activemq.noLocal"])?,
-            priority: ["consumer-priority", "activemq.priority"].iter().find_map(|name| Some(number(name, head.get(name)?))).unwrap_or(Ok(0))?,
+            priority: ["consumer-priority", "activemq.priority"]
+                .iter()
+                .find_map(|name| Some(number(name, head.get(name)?)))
+                .unwrap_or(Ok(0))?,
             prefetch: limit(head, &["prefetch-count", "activemq.prefetchSize"], DEFAULT_PREFETCH)?,
             window: limit(head, &["consumer-window-size"], DEFAULT_WINDOW)?,
             is_cumulative,
         };
         self.subscription_numbers.insert(id.clone(), subscribe.id);
         let destination = required(head, "destination")?.to_owned();
-        let wildcard_prefix = is_pattern(&subscribe.from.address).then(|| destination.find(&subscribe.from.address).unwrap_or(0));
+        let wildcard_prefix =
+            is_pattern(&subscribe.from.address).then(|| destination.find(&subscribe.from.address).unwrap_or(0));
         self.subscriptions.insert(subscribe.id, Subscription { id, destination, wildcard_prefix, is_auto_ack });
         Ok(Op::Subscribe(Box::new(subscribe)))
     }

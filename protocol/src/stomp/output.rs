@@ -146,9 +146,12 @@ impl State {
             convert::write_message_id(&delivery, id);
             let mut frame = FrameWriter::new(out, self.version, "MESSAGE");
             frame.header("subscription", &subscription.id).plain("message-id", id);
-            let sent_to = |prefix| Some((prefix, Sections::of(&delivery.message).annotations.get(annotation::SENT_TO).as_str()?));
+            let sent_to =
+                |prefix| Some((prefix, Sections::of(&delivery.message).annotations.get(annotation::SENT_TO).as_str()?));
             match subscription.wildcard_prefix.and_then(sent_to) {
-                Some((prefix, address)) => frame.header("destination", &[&subscription.destination[..prefix], address].concat()),
+                Some((prefix, address)) => {
+                    frame.header("destination", &[&subscription.destination[..prefix], address].concat())
+                }
                 None => frame.header("destination", &subscription.destination),
             };
             if !subscription.is_auto_ack {

@@ -4,7 +4,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use serde_json::Value;
-use spillway_admin_ui::Origin;
+use spillway_access::Origin;
 use spillway_broker::Backend;
 use spillway_settings::{BadValue, read};
 

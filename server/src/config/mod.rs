@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use spillway_admin_ui::Origin;
+use spillway_access::Origin;
 use spillway_broker::{Backend, QueueSpec};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
