@@ -3,15 +3,13 @@
 
 import json
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from harness import BINARY, THROUGHPUT, Broker, Stomp, broker, rate_of, report_of, start_perf, wait_until
+from harness import BINARY, SMALL_CACHE, THROUGHPUT, run_named, Broker, Stomp, broker, rate_of, report_of, start_perf, wait_until
 
-SMALL_CACHE = 'global-max-size = "64MiB"\n'
 
 
 def empty_page_cache() -> None:
@@ -130,6 +128,4 @@ MEASUREMENTS: dict[str, Callable[[], None]] = {
 }
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or MEASUREMENTS:
-        print(f"== {name}", flush=True)
-        MEASUREMENTS[name]()
+    run_named(MEASUREMENTS)

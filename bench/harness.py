@@ -6,6 +6,7 @@ import re
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -16,8 +17,16 @@ from typing import Any
 
 BINARY = os.environ.get("SPILLWAY_BIN") or str(Path(__file__).parent.parent / "target/release/spillway")
 THROUGHPUT = "--poll-interval 250us"
+SMALL_CACHE = 'global-max-size = "64MiB"\n'
 
 Json = dict[str, Any]
+
+
+def run_named(measurements: dict[str, Callable[[], None]]) -> None:
+    """Runs those named on the command line, or all."""
+    for name in sys.argv[1:] or measurements:
+        print(f"== {name}", flush=True)
+        measurements[name]()
 
 
 def wait_until(is_done: Callable[[], object], seconds: float = 60) -> None:
@@ -85,6 +94,10 @@ class Broker:
     def peak_megabytes(self) -> int:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 // 10**6
+
+    def cpu_seconds(self) -> float:
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def disk_megabytes(self) -> int:
         return int(subprocess.run(["du", "-sB1", self.folder / "data"], capture_output=True).stdout.split()[0]) // 10**6

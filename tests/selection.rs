@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Broker, Frame, assert_mentions, numbers, sends, texts, three_ways};
+use crate::support::{Broker, Frame, assert_mentions, numbers, sends, texts, three_ways, wait_until};
 
 /// Messages whose header `n` is their number.
 fn counted(destination: &str, count: u64) -> impl Iterator<Item = Frame> {
@@ -43,7 +43,7 @@ fn a_match_deep_in_the_backlog_is_found_within_the_memory_limit() {
         broker.send_all([Frame::send("q", "found").with("colour", "red")]);
         broker.interlude();
         assert_eq!(texts(&broker.subscriber("q", &[("selector", "colour = 'red'")]).consume(1)), ["found"]);
-        assert!(broker.get("/broker").number("memory_bytes") <= 2 << 20);
+        wait_until("the memory is within its limit", || broker.get("/broker").number("memory_bytes") <= 2 << 20);
         broker.assert_drains("q", 0..10_000);
     });
 }

@@ -320,6 +320,7 @@ impl Engine {
             || self.sessions.has_waiters()
             || self.may_have_slow_consumers
             || self.transactions.needs_tick
+ || self.is_reserve_oversized()
     }
 
     fn tick(&mut self) -> io::Result<()> {
@@ -327,6 +328,7 @@ impl Engine {
         self.store.tick();
         self.tick_commit();
         self.tick_alarms();
+        self.tick_reserve();
         self.check_slow_consumers();
         self.time_out_transactions();
         self.sweep_addresses();

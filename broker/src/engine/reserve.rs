@@ -14,6 +14,8 @@ const FILE: &str = "reserve";
 /// Enough for a few small journal files and a checkpoint's own file.
 const MIN_SIZE: u64 = 4 << 20;
 const MAX_SIZE: u64 = 128 << 20;
+/// The need falls with every checkpoint, so it shrinks only once the need has stayed low for so many ticks.
+const SHRINK_AFTER: u32 = 10;
 
 #[derive(Default)]
 pub struct Reserve {
@@ -22,6 +24,8 @@ pub struct Reserve {
     target: u64,
     /// It has been given up, and there has not been room to take it back.
     pub is_spent: bool,
+    /// For how many ticks it has been larger than it needs to be.
+    oversized_for: u32,
 }
 
 impl Reserve {
@@ -31,17 +35,32 @@ impl Reserve {
             Err(error) if error.kind() == io::ErrorKind::NotFound => 0,
             opened => opened?.size()?,
         };
-        Ok(Reserve { held, target: held, is_spent: false })
+        Ok(Reserve { held, target: held, is_spent: false, oversized_for: 0 })
     }
 
     /// What it lacks to cover a checkpoint that has `owed` bytes of pages to write.
     pub fn shortfall(&self, owed: u64) -> u64 {
-        // In steps, so that it seldom changes.
-        (owed + MIN_SIZE * 3 / 4).next_power_of_two().clamp(MIN_SIZE, MAX_SIZE).saturating_sub(self.held)
+        size_for(owed).saturating_sub(self.held)
     }
 }
 
+/// In steps, so that it seldom changes.
+fn size_for(owed: u64) -> u64 {
+    (owed + MIN_SIZE * 3 / 4).next_power_of_two().clamp(MIN_SIZE, MAX_SIZE)
+}
+
 impl Engine {
+    pub(super) fn is_reserve_oversized(&self) -> bool {
+        self.reserve.held > size_for(self.owed_to_checkpoint()) && !self.disk_space.is_short()
+    }
+
+    pub(super) fn tick_reserve(&mut self) {
+        self.reserve.oversized_for = if self.is_reserve_oversized() { self.reserve.oversized_for + 1 } else { 0 };
+        if self.reserve.oversized_for >= SHRINK_AFTER {
+            self.resize_reserve(size_for(self.owed_to_checkpoint()));
+        }
+    }
+
     pub(super) fn spend_reserve(&mut self) {
         // The next start needs it more than a stop does. A compaction that began without space would waste it.
         if !self.is_stopping && !self.compaction.is_running() {

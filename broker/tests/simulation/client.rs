@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use fastrand::Rng;
-use spillway_broker::{Broker, Code, Delivery, Destination, Event, Op, Outcome, RoutingType, Session, Subscribe};
-use spillway_message::{BodyKind, Header, Message, Sections, SectionsWriter, annotation};
+use spillway_broker::{Broker, Code, DUPLICATE_ID, Selector, Delivery, Destination, Event, Op, Outcome, RoutingType, Session, Subscribe};
+use spillway_message::value::Value;
+use spillway_message::{BodyKind, Properties, Header, Message, Sections, SectionsWriter, annotation};
 
 use crate::machine::context;
-use crate::model::{ADDRESSES, Copy, Effect, Model, Sent, body};
+use crate::model::{ADDRESSES, Copy, Effect, KEYS, Model, Sent, body};
 
 const CHUNK: usize = 20_000;
 
@@ -24,8 +25,8 @@ pub struct Client {
     pub session: Session,
     /// Tells this connection's sends from every other's.
     producer: u64,
-    /// The address and queue of each subscription.
-    subscriptions: Vec<(String, String)>,
+    /// The address, queue and selected key of each subscription.
+    subscriptions: Vec<(String, String, Option<u64>)>,
     /// Deliveries whose bodies are still being read, in order, and then those that are whole.
     arriving: VecDeque<Received>,
     pub received: Vec<Received>,
@@ -50,59 +51,71 @@ impl Client {
         }
     }
 
-    pub fn subscribe(&mut self, address: &str, queue: &str, prefetch: u64) {
-        let from = Destination { address: address.into(), routing: None, queue: Some(queue.into()) };
-        let id = self.subscriptions.len() as u64;
+    /// With a key, it selects only the messages that have it.
+    pub fn subscribe(&mut self, address: &str, queue: &str, prefetch: u64, key: Option<u64>) {
         let subscribe = Subscribe {
-            id,
-            from,
+            id: self.subscriptions.len() as u64,
+            from: Destination { address: address.into(), routing: None, queue: Some(queue.into()) },
             named: None,
-            selector: None,
+            selector: key.and_then(|key| Selector::parse(&format!("key = {key}")).unwrap()),
             is_browser: false,
             no_local: false,
-            priority: 0,
+            priority: (prefetch % 5 / 4) as i32,
             prefetch,
             window: u64::MAX,
             is_cumulative: false,
         };
         self.session.push(Op::Subscribe(Box::new(subscribe)), true);
-        self.subscriptions.push((address.into(), queue.into()));
+        self.subscriptions.push((address.into(), queue.into(), key));
     }
 
     pub fn send(&mut self, model: &mut Model, random: &mut Rng, now: u64) {
-        let (address, is_topic, queues) = ADDRESSES[random.usize(..ADDRESSES.len())];
+        if let Some(number) = model.stored_with_id(random.usize(..8)).filter(|_| random.u8(..20) == 0) {
+            return self.transmit(number, Effect::default(), model);
+        }
         let len = match random.u8(..20) {
             0 => random.usize(CHUNK..5 * CHUNK),
             1..=5 => random.usize(2000..CHUNK),
             _ => random.usize(16..500),
         };
-        let (number, is_durable) = (model.sent.len() as u64, random.u8(..8) > 0);
-        let priority = if random.u8(..10) == 0 { random.u8(..10) } else { 4 };
-        model.sent.push(Sent { producer: self.producer, is_durable, priority, len, order: 0 });
+        let (number, address) = (model.sent.len() as u64, random.usize(..ADDRESSES.len()));
+        let mut rarely = |value: fn(&mut Rng) -> u64| if random.u8(..10) == 0 { value(random) } else { 0 };
+        let time = |delay: u64| if delay == 0 { 0 } else { now + delay };
+        let header = Header {
+            durable: rarely(|_| 1) == 0,
+            grouped: rarely(|_| 1) == 1,
+            has_duplicate_id: rarely(|_| 1) == 1,
+            priority: (4 + rarely(|random| random.u64(..10)) as u8) % 10,
+            deliver_at: time(rarely(|random| random.u64(..500))),
+            expires: time(rarely(|random| random.u64(..500))),
+            ..Header::durable_at(now)
+        };
+        model.sent.push(Sent { producer: self.producer, address, header, len, order: 0 });
+        let adds = ADDRESSES[address].2.iter().map(|queue| (queue.to_string(), number)).collect();
+        self.transmit(number, Effect { adds, removes: Vec::new() }, model);
+    }
 
+    fn transmit(&mut self, number: u64, effect: Effect, model: &mut Model) {
+        let Sent { address, header, len, .. } = model.sent[number as usize];
+        let (address, is_topic, _) = ADDRESSES[address];
         let routing = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
         let to = Arc::new(Destination { address: address.into(), routing, queue: None });
-        let (mut sections, body) = (Vec::new(), body(number, len));
-        SectionsWriter(&mut sections).start_body(BodyKind::Bytes, len);
+
+        let (mut sections, body, group) = (Vec::new(), body(number, len), (number % KEYS).to_string());
+        let mut writer = SectionsWriter(&mut sections);
+        writer.properties(&Properties { group_id: header.grouped.then_some(&group), ..Properties::default() });
+        writer.application_properties(&[("key", Value::Unsigned(number % KEYS)), (DUPLICATE_ID, Value::Unsigned(number))]);
+        writer.start_body(BodyKind::Bytes, len);
         if len > CHUNK {
-            body.chunks(CHUNK).for_each(|chunk| {
-                _ = self.session.push(Op::Chunk { to: to.clone(), bytes: chunk.to_vec().into(), is_durable }, false)
-            });
+            for chunk in body.chunks(CHUNK) {
+                self.session.push(Op::Chunk { to: to.clone(), bytes: chunk.to_vec().into(), is_durable: header.durable }, false);
+            }
         } else {
             sections.extend_from_slice(&body);
         }
-        let op = Op::Send {
-            to,
-            message: Message::new(Header { durable: is_durable, priority, ..Header::durable_at(now) }, sections),
-            ends_upload: len > CHUNK,
-            transaction: self.transaction.as_ref().map(|(id, _)| *id),
-        };
-        self.push(
-            op,
-            Effect { adds: queues.iter().map(|queue| (queue.to_string(), number)).collect(), removes: Vec::new() },
-            model,
-            true,
-        );
+        let transaction = self.transaction.as_ref().map(|(id, _)| *id);
+        let op = Op::Send { to, message: Message::new(header, sections), ends_upload: len > CHUNK, transaction };
+        self.push(op, effect, model, true);
     }
 
     pub fn settle(&mut self, index: usize, outcome: Outcome, model: &mut Model, is_awaited: bool) {
@@ -157,6 +170,8 @@ impl Client {
                 self.session.push(Op::ReleaseBody(body.stage), false);
             }
             received.copy.1 = u64::from_le_bytes(*received.body.first_chunk().unwrap());
+            let (_, _, key) = self.subscriptions[received.delivery.subscription as usize];
+            assert!(key.is_none_or(|key| key == received.copy.1 % KEYS), "the selector let {:?} through", received.copy);
             self.session.taken(&received.delivery);
             self.received.push(received);
         }
@@ -176,7 +191,7 @@ impl Client {
                 self.is_refused = true;
             }
             Event::Delivery(delivery) => {
-                let (address, queue) = self.subscriptions[delivery.subscription as usize].clone();
+                let (address, queue, _) = self.subscriptions[delivery.subscription as usize].clone();
                 let sections = Sections::of(&delivery.message);
                 let origin = sections.annotations.get(annotation::ORIGINAL_QUEUE).as_str().map_or(queue, str::to_owned);
                 if let Some(body) = delivery.message.large {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use spillway_broker::{Broker, Config, Engine, Job, Now};
 use spillway_journal::disk::SimDisk;
+use spillway_settings::Overrides;
 
 pub fn context() -> Context<'static> {
     Context::from_waker(Waker::noop())
@@ -29,6 +30,7 @@ impl Machine {
         let mut random = Rng::with_seed(seed);
         // The journal's salts come from here.
         fastrand::seed(seed);
+        let expiry = serde_json::json!({ "expiry-address": "DLQ.expired" });
         let config = Config {
             global_max_size: [64 << 10, 256 << 10, 16 << 20][random.usize(..3)],
             max_message_size: 1 << 20,
@@ -36,7 +38,8 @@ impl Machine {
             journal_file_size: [64 << 10, 256 << 10][random.usize(..2)],
             compact_min_files: random.u64(2..8),
             compact_percentage: 100,
-            address_settings: Vec::new(),
+            // Expired messages move, so that the model can still account for each.
+            address_settings: vec![("#".into(), Overrides::from_json(expiry.as_object().unwrap()).unwrap())],
             transaction_timeout: u64::MAX,
             max_transaction_size: u64::MAX,
             diverts: Vec::new(),

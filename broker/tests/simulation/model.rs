@@ -2,9 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use spillway_message::Header;
+
+pub const LAST_VALUES: &str = "v";
+/// A message's last-value key, its group and what selectors choose by is its number modulo this.
+pub const KEYS: u64 = 3;
+
 /// Each address, whether it is a topic, and its queues.
-pub const ADDRESSES: [(&str, bool, &[&str]); 3] =
-    [("a", false, &["a"]), ("b", false, &["b"]), ("t", true, &["t1", "t2"])];
+pub const ADDRESSES: [(&str, bool, &[&str]); 4] =
+    [("a", false, &["a"]), ("b", false, &["b"]), ("t", true, &["t1", "t2"]), (LAST_VALUES, false, &[LAST_VALUES])];
 
 /// A queue and a message's number. A dead letter still belongs to the queue that it came from.
 pub type Copy = (String, u64);
@@ -12,8 +18,9 @@ pub type Copy = (String, u64);
 #[derive(Clone, Debug)]
 pub struct Sent {
     pub producer: u64,
-    pub is_durable: bool,
-    pub priority: u8,
+    /// An index into `ADDRESSES`.
+    pub address: usize,
+    pub header: Header,
     pub len: usize,
     /// Its place in what its producer has made visible. A transaction's sends take theirs at the commit.
     pub order: u64,
@@ -32,7 +39,7 @@ pub struct Model {
     present: BTreeSet<Copy>,
     /// Asked for, and not yet confirmed or refused.
     in_doubt: BTreeMap<u64, Effect>,
-    /// A purge may or may not have taken these.
+    /// A purge or a newer last value may or may not have taken these.
     purged: BTreeSet<Copy>,
     pub purges_under_way: BTreeMap<String, usize>,
     /// The message that each offset of each address was seen to hold.
@@ -57,6 +64,14 @@ impl Model {
                 self.purged.insert(copy.clone());
             }
         }
+        for new in effect.adds.iter().filter(|copy| copy.0 == LAST_VALUES) {
+            // It replaces what is there. Among sends that are under way together, any may be the last.
+            let has_its_key = |copy: &&Copy| copy.0 == LAST_VALUES && copy.1 % KEYS == new.1 % KEYS && *copy != new;
+            let under_way = self.in_doubt.values().flat_map(|effect| &effect.adds);
+            let rivals: Vec<Copy> = under_way.chain(&effect.adds).filter(has_its_key).cloned().collect();
+            self.purged.extend((!rivals.is_empty()).then(|| new.clone()));
+            self.purged.extend(self.present.iter().filter(has_its_key).cloned().chain(rivals));
+        }
         self.last_effect += 1;
         self.in_doubt.insert(self.last_effect, effect);
         self.last_effect
@@ -71,6 +86,12 @@ impl Model {
 
     pub fn refuse(&mut self, effect: u64) {
         self.in_doubt.remove(&effect);
+    }
+
+    /// A durable message with a duplicate id that is known to be stored. Sending it again must change nothing.
+    pub fn stored_with_id(&self, skip: usize) -> Option<u64> {
+        let is_remembered = |number: &u64| matches!(self.sent[*number as usize].header, Header { durable: true, has_duplicate_id: true, .. });
+        self.present.iter().map(|copy| copy.1).filter(is_remembered).nth(skip)
     }
 
     pub fn purge(&mut self, queue: &str) {
@@ -93,7 +114,7 @@ impl Model {
     /// Compares with everything that the broker holds, and settles what was in doubt.
     pub fn audit(&mut self, found: &BTreeSet<Copy>, has_restarted: bool) {
         let sent = std::mem::take(&mut self.sent);
-        let is_kept = |copy: &Copy| !has_restarted || sent[copy.1 as usize].is_durable;
+        let is_kept = |copy: &Copy| !has_restarted || sent[copy.1 as usize].header.durable;
         // The absence of a message that several tried to consume says nothing about any one of them.
         let mut wanted = BTreeSet::new();
         let removes = self.in_doubt.values().flat_map(|effect| &effect.removes);
@@ -120,8 +141,8 @@ impl Model {
     /// Each producer's messages of one priority leave a queue in the order in which they were sent.
     pub fn check_order(&self, delivered: &[u64]) {
         let mut last = BTreeMap::new();
-        for sent in delivered.iter().map(|&number| &self.sent[number as usize]) {
-            let earlier = last.insert((sent.producer, sent.priority), sent.order);
+        for sent in delivered.iter().map(|&number| &self.sent[number as usize]).filter(|sent| sent.header.deliver_at == 0) {
+            let earlier = last.insert((sent.producer, sent.header.priority), sent.order);
             assert!(earlier < Some(sent.order), "out of order: {delivered:?}");
         }
     }

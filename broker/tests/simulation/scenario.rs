@@ -12,7 +12,7 @@ use spillway_settings::{Overrides, SettingsChange};
 
 use crate::client::Client;
 use crate::machine::{Machine, context};
-use crate::model::{ADDRESSES, Model};
+use crate::model::{ADDRESSES, KEYS, LAST_VALUES, Model};
 
 const AMPLE: u64 = 1 << 40;
 
@@ -53,7 +53,7 @@ impl Scenario {
         for (address, is_topic, queues) in ADDRESSES {
             for queue in queues {
                 let routing_type = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
-                let spec = QueueSpec { address: Some(address.into()), routing_type, ..QueueSpec::default() };
+                let spec = QueueSpec { address: Some(address.into()), routing_type, last_value_key: (address == LAST_VALUES).then(|| "key".into()), ..QueueSpec::default() };
                 scenario.machine.wait(async |broker| broker.create_queue(queue.to_string(), spec).await).unwrap();
             }
         }
@@ -110,7 +110,7 @@ impl Scenario {
                     client.settle(index, outcome.unwrap_or(Outcome::Consumed), model, random.bool());
                 }
             }
-            85..88 => client.subscribe(address, queue, random.u64(1..40)),
+            85..88 => client.subscribe(address, queue, random.u64(1..40), Some(random.u64(..2 * KEYS)).filter(|&key| key < KEYS)),
             88..92 => client.toggle_transaction(random.u8(..4) > 0, model),
             92 => {
                 client.session.push(Op::UnsubscribeAll { is_lost: random.bool() }, true);
@@ -207,7 +207,7 @@ impl Scenario {
             // Between the look and the exchange nothing may happen, or the counts would be stale.
             let (queues, was_settled) = (snapshot(machine), client.session.is_settled());
             for queue in queues.iter().filter(|queue| subscribed.insert(queue.name.clone())) {
-                client.subscribe(&queue.address, &queue.name, u64::MAX);
+                client.subscribe(&queue.address, &queue.name, u64::MAX, None);
             }
             client.exchange(&mut self.model);
             let held: u64 = queues.iter().map(|queue| queue.message_count).sum();

@@ -131,6 +131,9 @@ impl Disk for OsDisk {
     fn set_aside(&self, name: &str, len: u64) -> io::Result<()> {
         let opened = self.open_or_create(name)?;
         let OsFile { file, path } = OsFile::of(&*opened);
+        if opened.size()? > len {
+            return opened.truncate(len);
+        }
         match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len) {
             Err(Errno::OPNOTSUPP) => Ok(()),
             allocated => allocated.map_err(|errno| failed("grow", path)(errno.into())),
