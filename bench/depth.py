@@ -8,8 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from harness import BINARY, SMALL_CACHE, THROUGHPUT, run_named, Broker, Stomp, broker, rate_of, report_of, start_perf, wait_until
-
+from harness import (
+    BINARY,
+    SMALL_CACHE,
+    THROUGHPUT,
+    Broker,
+    Stomp,
+    broker,
+    rate_of,
+    report_of,
+    run_named,
+    start_perf,
+    wait_until,
+)
 
 
 def empty_page_cache() -> None:
@@ -28,7 +39,9 @@ def backlog(size: str, count: int, fitting: int) -> None:
         for kill in (True, False):
             paging.stop(kill)
             empty_page_cache()
-            print(f"restart after a {'kill' if kill else 'stop'}: {paging.start():.2f} s in {paging.peak_megabytes()} MB")
+            print(
+                f"restart after a {'kill' if kill else 'stop'}: {paging.start():.2f} s in {paging.peak_megabytes()} MB"
+            )
         print(f"paging: drain {paging.rate(f'{drain} {count}')}/s in {paging.peak_megabytes()} MB")
 
 
@@ -36,7 +49,9 @@ def steady_flow() -> None:
     with broker(SMALL_CACHE) as running:
         print(f"no backlog: {running.rate('--warmup 1s --duration 3s')}/s")
         running.rate("--consumers 0 --count 6000000")
-        loads = [start_perf(running.url, f"{side} 0 --duration 3s {THROUGHPUT}") for side in ("--consumers", "--producers")]
+        loads = [
+            start_perf(running.url, f"{side} 0 --duration 3s {THROUGHPUT}") for side in ("--consumers", "--producers")
+        ]
         added, taken = (rate_of(json.loads(load.communicate()[0])) for load in loads)
         paged = running.api("addresses/perf")["paged_messages"]
         print(f"through {paged} paged: {added}/s in, {taken}/s out, in {running.peak_megabytes()} MB")
@@ -45,7 +60,9 @@ def steady_flow() -> None:
 def stalled_subscription() -> None:
     def run(running: Broker, rate: int) -> tuple[int, ...]:
         other = start_perf(running.url, "--destination other --producers 1 --consumers 1 --rate 2000 --duration 2s")
-        live = running.perf(f"--destination /topic/news --consumers 1 --durable --prefetch 10000 --rate {rate} --duration 2s")
+        live = running.perf(
+            f"--destination /topic/news --consumers 1 --durable --prefetch 10000 --rate {rate} --duration 2s"
+        )
         return rate_of(live), *(round(report["delivered"]["latency_us"]["p99"]) for report in (live, report_of(other)))
 
     def measure(running: Broker, rate: int) -> str:
@@ -73,7 +90,10 @@ def many_addresses() -> None:
             for _ in range(messages):
                 client.socket.sendall(frames)
             client.request("SEND\ndestination:last\n")
-            print(f"{addresses} addresses x {messages}: {int(addresses * messages / (time.monotonic() - began))}/s", end=" ")
+            print(
+                f"{addresses} addresses x {messages}: {int(addresses * messages / (time.monotonic() - began))}/s",
+                end=" ",
+            )
             print(f"in {running.peak_megabytes()} MB")
         running.stop(kill=True)
         print(f"restart after a kill: {running.start():.2f} s in {running.peak_megabytes()} MB")
@@ -94,8 +114,12 @@ def large_messages() -> None:
         alone = running.perf(small)["delivered"]["latency_us"]
         load = start_perf(running.url, f"{large} --duration 3s")
         beside = running.perf(small)["delivered"]["latency_us"]
-        print(f"100 MiB: {report_of(load)['delivered']['megabytes_per_second']:.0f} MB/s in {running.peak_megabytes()} MB")
-        print(f"small messages: p99 {alone['p99']:.0f} µs alone; {beside['p99']:.0f} µs, at most {beside['max']:.0f}, beside them")
+        print(
+            f"100 MiB: {report_of(load)['delivered']['megabytes_per_second']:.0f} MB/s in {running.peak_megabytes()} MB"
+        )
+        print(
+            f"small messages: p99 {alone['p99']:.0f} µs alone; {beside['p99']:.0f} µs, at most {beside['max']:.0f}, beside them"
+        )
 
 
 def stragglers() -> None:

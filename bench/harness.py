@@ -51,7 +51,9 @@ def report_of(perf: subprocess.Popen[bytes]) -> Json:
 
 
 def rate_of(report: Json) -> int:
-    return int(min(report[side]["per_second"] for side in ("confirmed", "delivered") if (report[side] or {}).get("messages")))
+    return int(
+        min(report[side]["per_second"] for side in ("confirmed", "delivered") if (report[side] or {}).get("messages"))
+    )
 
 
 class Broker:

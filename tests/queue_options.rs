@@ -35,6 +35,17 @@ fn a_value_replaced_while_it_is_held_is_dropped_if_it_comes_back() {
 }
 
 #[test]
+fn a_scheduled_value_outlives_the_later_ones_that_were_consumed_while_it_waited() {
+    three_ways("address-settings.q.default-last-value-queue = true", |broker| {
+        broker.send_all([value("a", "scheduled").with("AMQ_SCHEDULED_DELAY", "1500"), value("a", "at once")]);
+        assert_eq!(texts(&broker.subscriber("q", &[("prefetch-count", "1")]).consume(1)), ["at once"]);
+        broker.wait_for_queue("q", "scheduled_count", 0);
+        broker.interlude();
+        assert_eq!(texts(&broker.drain("q")), ["scheduled"]);
+    });
+}
+
+#[test]
 fn a_ring_keeps_its_newest_messages() {
     three_ways("address-settings.q.default-ring-size = 10", |broker| {
         broker.send_all(sends("q", 0..100, 100));

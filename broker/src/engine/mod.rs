@@ -320,7 +320,7 @@ impl Engine {
             || self.sessions.has_waiters()
             || self.may_have_slow_consumers
             || self.transactions.needs_tick
- || self.is_reserve_oversized()
+            || self.is_reserve_oversized()
     }
 
     fn tick(&mut self) -> io::Result<()> {

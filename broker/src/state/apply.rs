@@ -19,8 +19,8 @@ impl State {
         match record {
             Record::Append { targets, message } => {
                 if let [others @ .., last] = &targets[..] {
-                    others.iter().for_each(|target| self.append(store, target, message.clone(), now));
-                    self.append(store, last, message, now);
+                    others.iter().for_each(|target| self.append(store, target, message.clone()));
+                    self.append(store, last, message);
                 }
             }
             Record::Remove { queue, offsets, size, why } => self.remove(store, queue, offsets, size, why),
@@ -92,7 +92,7 @@ impl State {
     }
 
     #[inline]
-    fn append(&mut self, store: &mut Store, target: &Target, message: Message, now: u64) {
+    fn append(&mut self, store: &mut Store, target: &Target, message: Message) {
         let Some(address) = self.addresses.get_mut(&target.address) else { return };
         let Target { offset, .. } = *target;
         // Nothing is pending in replay.
@@ -103,7 +103,8 @@ impl State {
         let (mut is_held, mut is_durable) = (false, false);
         for &id in &target.queues {
             if let Some(queue) = self.queues.get_mut(&id) {
-                let is_scheduled = message.header.deliver_at > now;
+                // Not by the clock: replay would let later values replace a message that was waiting then.
+                let is_scheduled = message.header.deliver_at > message.header.timestamp;
                 queue.backlog.add(offset, message.header.priority, is_scheduled);
                 queue.counts.added += 1;
                 if !is_scheduled {

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use fastrand::Rng;
-use spillway_broker::{Broker, Code, DUPLICATE_ID, Selector, Delivery, Destination, Event, Op, Outcome, RoutingType, Session, Subscribe};
+use spillway_broker::{
+    Broker, Code, DUPLICATE_ID, Delivery, Destination, Event, Op, Outcome, RoutingType, Selector, Session, Subscribe,
+};
 use spillway_message::value::Value;
-use spillway_message::{BodyKind, Properties, Header, Message, Sections, SectionsWriter, annotation};
+use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation};
 
 use crate::machine::context;
 use crate::model::{ADDRESSES, Copy, Effect, KEYS, Model, Sent, body};
@@ -104,11 +106,17 @@ impl Client {
         let (mut sections, body, group) = (Vec::new(), body(number, len), (number % KEYS).to_string());
         let mut writer = SectionsWriter(&mut sections);
         writer.properties(&Properties { group_id: header.grouped.then_some(&group), ..Properties::default() });
-        writer.application_properties(&[("key", Value::Unsigned(number % KEYS)), (DUPLICATE_ID, Value::Unsigned(number))]);
+        writer.application_properties(&[
+            ("key", Value::Unsigned(number % KEYS)),
+            (DUPLICATE_ID, Value::Unsigned(number)),
+        ]);
         writer.start_body(BodyKind::Bytes, len);
         if len > CHUNK {
             for chunk in body.chunks(CHUNK) {
-                self.session.push(Op::Chunk { to: to.clone(), bytes: chunk.to_vec().into(), is_durable: header.durable }, false);
+                self.session.push(
+                    Op::Chunk { to: to.clone(), bytes: chunk.to_vec().into(), is_durable: header.durable },
+                    false,
+                );
             }
         } else {
             sections.extend_from_slice(&body);
@@ -171,7 +179,11 @@ impl Client {
             }
             received.copy.1 = u64::from_le_bytes(*received.body.first_chunk().unwrap());
             let (_, _, key) = self.subscriptions[received.delivery.subscription as usize];
-            assert!(key.is_none_or(|key| key == received.copy.1 % KEYS), "the selector let {:?} through", received.copy);
+            assert!(
+                key.is_none_or(|key| key == received.copy.1 % KEYS),
+                "the selector let {:?} through",
+                received.copy
+            );
             self.session.taken(&received.delivery);
             self.received.push(received);
         }

@@ -39,6 +39,8 @@ pub struct Model {
     present: BTreeSet<Copy>,
     /// Asked for, and not yet confirmed or refused.
     in_doubt: BTreeMap<u64, Effect>,
+    /// What effects add that a delivery has shown to happen, and that may still be on their way to their queues.
+    arriving: BTreeMap<u64, Vec<Copy>>,
     /// A purge or a newer last value may or may not have taken these.
     purged: BTreeSet<Copy>,
     pub purges_under_way: BTreeMap<String, usize>,
@@ -67,7 +69,7 @@ impl Model {
         for new in effect.adds.iter().filter(|copy| copy.0 == LAST_VALUES) {
             // It replaces what is there. Among sends that are under way together, any may be the last.
             let has_its_key = |copy: &&Copy| copy.0 == LAST_VALUES && copy.1 % KEYS == new.1 % KEYS && *copy != new;
-            let under_way = self.in_doubt.values().flat_map(|effect| &effect.adds);
+            let under_way = self.in_doubt.values().map(|effect| &effect.adds).chain(self.arriving.values()).flatten();
             let rivals: Vec<Copy> = under_way.chain(&effect.adds).filter(has_its_key).cloned().collect();
             self.purged.extend((!rivals.is_empty()).then(|| new.clone()));
             self.purged.extend(self.present.iter().filter(has_its_key).cloned().chain(rivals));
@@ -78,6 +80,7 @@ impl Model {
     }
 
     pub fn confirm(&mut self, effect: u64) {
+        self.arriving.remove(&effect);
         if let Some(effect) = self.in_doubt.remove(&effect) {
             self.present.extend(effect.adds);
             effect.removes.iter().for_each(|copy| assert!(self.present.remove(copy), "{copy:?} was consumed twice"));
@@ -90,8 +93,11 @@ impl Model {
 
     /// A durable message with a duplicate id that is known to be stored. Sending it again must change nothing.
     pub fn stored_with_id(&self, skip: usize) -> Option<u64> {
-        let is_remembered = |number: &u64| matches!(self.sent[*number as usize].header, Header { durable: true, has_duplicate_id: true, .. });
-        self.present.iter().map(|copy| copy.1).filter(is_remembered).nth(skip)
+        let is_remembered = |number: &u64| {
+            matches!(self.sent[*number as usize].header, Header { durable: true, has_duplicate_id: true, .. })
+        };
+        let has_arrived = |number: &u64| self.arriving.values().flatten().all(|copy| copy.1 != *number);
+        self.present.iter().map(|copy| copy.1).filter(is_remembered).filter(has_arrived).nth(skip)
     }
 
     pub fn purge(&mut self, queue: &str) {
@@ -102,8 +108,10 @@ impl Model {
 
     /// A delivery is as good as a confirm: a consumer never sees what a crash could take back.
     pub fn on_delivery(&mut self, copy: &Copy, address: &str, offset: u64, received: &[u8]) {
-        if let Some((&effect, _)) = self.in_doubt.iter().find(|(_, effect)| effect.adds.contains(copy)) {
-            self.confirm(effect);
+        if let Some((&id, effect)) = self.in_doubt.iter().find(|(_, effect)| effect.adds.contains(copy)) {
+            let adds = effect.adds.clone();
+            self.confirm(id);
+            self.arriving.insert(id, adds);
         }
         assert!(self.present.contains(copy), "{copy:?} was delivered, but was never sent or has been consumed");
         assert!(received == body(copy.1, self.sent[copy.1 as usize].len), "{copy:?} is corrupt");
@@ -135,13 +143,19 @@ impl Model {
         let (lost, extra): (Vec<_>, Vec<_>) =
             (self.present.difference(found).collect(), found.difference(&self.present).collect());
         assert!(lost.is_empty() && extra.is_empty(), "lost {lost:?}; should not be there: {extra:?}");
-        (self.sent, self.purged, self.purges_under_way) = (sent, BTreeSet::new(), BTreeMap::new());
+        // A last value that was replaced while the audit held it goes once it is given back.
+        let values = || found.iter().filter(|copy| copy.0 == LAST_VALUES);
+        let has_rival = |copy: &&Copy| values().any(|other| other != *copy && other.1 % KEYS == copy.1 % KEYS);
+        self.purged = values().filter(has_rival).cloned().collect();
+        (self.sent, self.purges_under_way, self.arriving) = (sent, BTreeMap::new(), BTreeMap::new());
     }
 
     /// Each producer's messages of one priority leave a queue in the order in which they were sent.
     pub fn check_order(&self, delivered: &[u64]) {
         let mut last = BTreeMap::new();
-        for sent in delivered.iter().map(|&number| &self.sent[number as usize]).filter(|sent| sent.header.deliver_at == 0) {
+        for sent in
+            delivered.iter().map(|&number| &self.sent[number as usize]).filter(|sent| sent.header.deliver_at == 0)
+        {
             let earlier = last.insert((sent.producer, sent.header.priority), sent.order);
             assert!(earlier < Some(sent.order), "out of order: {delivered:?}");
         }

@@ -53,7 +53,12 @@ impl Scenario {
         for (address, is_topic, queues) in ADDRESSES {
             for queue in queues {
                 let routing_type = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
-                let spec = QueueSpec { address: Some(address.into()), routing_type, last_value_key: (address == LAST_VALUES).then(|| "key".into()), ..QueueSpec::default() };
+                let spec = QueueSpec {
+                    address: Some(address.into()),
+                    routing_type,
+                    last_value_key: (address == LAST_VALUES).then(|| "key".into()),
+                    ..QueueSpec::default()
+                };
                 scenario.machine.wait(async |broker| broker.create_queue(queue.to_string(), spec).await).unwrap();
             }
         }
@@ -110,7 +115,12 @@ impl Scenario {
                     client.settle(index, outcome.unwrap_or(Outcome::Consumed), model, random.bool());
                 }
             }
-            85..88 => client.subscribe(address, queue, random.u64(1..40), Some(random.u64(..2 * KEYS)).filter(|&key| key < KEYS)),
+            85..88 => client.subscribe(
+                address,
+                queue,
+                random.u64(1..40),
+                Some(random.u64(..2 * KEYS)).filter(|&key| key < KEYS),
+            ),
             88..92 => client.toggle_transaction(random.u8(..4) > 0, model),
             92 => {
                 client.session.push(Op::UnsubscribeAll { is_lost: random.bool() }, true);
