@@ -102,7 +102,7 @@ class Broker:
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def disk_megabytes(self) -> int:
-        return int(subprocess.run(["du", "-sB1", self.folder / "data"], capture_output=True).stdout.split()[0]) // 10**6
+        return int(subprocess.check_output(["du", "-sB1", self.folder / "data"]).split()[0]) // 10**6
 
 
 @contextmanager
