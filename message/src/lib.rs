@@ -8,7 +8,7 @@ mod selector;
 pub mod value;
 
 pub use message::{Header, LargeBody, Malformed, Message, StageId};
-pub use sections::{BodyKind, Properties, Sections, SectionsWriter, annotation};
+pub use sections::{BodyKind, Properties, Sections, SectionsWriter, Transferred, annotation, property};
 pub use selector::{Selector, SelectorError};
 
 /// The size of the pieces in which a larger body is stored and streamed.

@@ -39,6 +39,9 @@ pub struct Header {
     /// The application properties hold a duplicate id.
     #[serde(default)]
     pub has_duplicate_id: bool,
+    /// The broker has dead-lettered it or moved it on expiry, and its annotations say from where.
+    #[serde(default)]
+    pub is_moved: bool,
     pub priority: u8,
     /// When the broker received it.
     pub timestamp: u64,
@@ -73,6 +76,7 @@ const GROUPED: u8 = 4;
 const TIMED: u8 = 8;
 const LARGE: u8 = 16;
 const DUPLICATE_ID: u8 = 32;
+const MOVED: u8 = 64;
 
 impl Message {
     pub fn new(header: Header, sections: impl Into<Bytes>) -> Message {
@@ -105,6 +109,7 @@ impl Message {
             | flag(header.untyped, UNTYPED)
             | flag(header.grouped, GROUPED)
             | flag(header.has_duplicate_id, DUPLICATE_ID)
+            | flag(header.is_moved, MOVED)
             | flag(self.is_timed(), TIMED)
             | flag(self.large.is_some(), LARGE);
         fixed[1] = header.priority;
@@ -153,9 +158,17 @@ impl Message {
         }
         let start = available - input.len();
         input.advance(len);
-        let (durable, untyped, grouped, has_duplicate_id) =
-            (has(DURABLE), has(UNTYPED), has(GROUPED), has(DUPLICATE_ID));
-        let header = Header { durable, untyped, grouped, has_duplicate_id, priority, timestamp, expires, deliver_at };
+        let header = Header {
+            durable: has(DURABLE),
+            untyped: has(UNTYPED),
+            grouped: has(GROUPED),
+            has_duplicate_id: has(DUPLICATE_ID),
+            is_moved: has(MOVED),
+            priority,
+            timestamp,
+            expires,
+            deliver_at,
+        };
         Ok(Message { header, sections: keep(start..start + len), large })
     }
 }

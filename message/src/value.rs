@@ -1,6 +1,6 @@
 //! AMQP 1.0 values, read from borrowed bytes.
 //!
-//! Nothing here recurses or allocates: a compound value is its bytes, and is read only when iterated.
+//! Nothing here allocates: a compound value is its bytes, and is read only when iterated or [checked](check).
 
 use std::borrow::Cow;
 
@@ -41,7 +41,8 @@ impl<'a> Value<'a> {
         }
         let mut data = payload(code, input)?;
         let text = |data| str::from_utf8(data).map_err(|_| Malformed);
-        let items = |data: &'a [u8]| data.get(if code & 0x10 == 0 { 1 } else { 4 }..).map(Items).ok_or(Malformed);
+        let items =
+            |mut data: &'a [u8]| (count(code, &mut data)? <= data.len()).then_some(Items(data)).ok_or(Malformed);
         Ok(match code {
             0xa1 | 0xb1 => Value::String(text(data)?),
             0xa3 | 0xb3 => Value::Symbol(text(data)?),
@@ -93,6 +94,29 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The descriptor and the value of a described type.
+    #[inline]
+    pub fn described(self) -> Option<(Value<'a>, Value<'a>)> {
+        let Value::Encoded([0, rest @ ..]) = self else { return None };
+        let mut items = Items(rest);
+        Some((items.next()?, items.next()?))
+    }
+
+    /// A field that holds one symbol or an array of them.
+    pub fn symbols(self) -> impl Iterator<Item = &'a str> {
+        let elements = |code: u8, mut rest: &'a [u8]| {
+            let mut data = payload(code, &mut rest).ok()?;
+            count(code, &mut data).ok()?;
+            let code = data.try_get_u8().ok().filter(|code| code & !0x10 == 0xa3)?;
+            Some(std::iter::from_fn(move || str::from_utf8(payload(code, &mut data).ok()?).ok()))
+        };
+        let array = match self {
+            Value::Encoded([code @ (0xe0 | 0xf0), rest @ ..]) => elements(*code, rest),
+            _ => None,
+        };
+        self.as_str().into_iter().chain(array.into_iter().flatten())
+    }
+
     /// The value as a text protocol shows it; binary is hexadecimal. Null and compound values have no text.
     #[inline]
     pub fn to_text(self) -> Option<Cow<'a, str>> {
@@ -103,6 +127,16 @@ impl<'a> Value<'a> {
             Value::Signed(value) | Value::Timestamp(value) => value.to_string().into(),
             Value::Float(value) => value.to_string().into(),
             Value::Binary(data) => data.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into(),
+            Value::Encoded([UUID, bytes @ ..]) => {
+                let dash = |index| if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" };
+                bytes
+                    .iter()
+                    .enumerate()
+                    .map(|(index, byte)| format!("{}{byte:02x}", dash(index)))
+                    .collect::<String>()
+                    .into()
+            }
+            Value::Encoded(&[0x73, a, b, c, d]) => char::from_u32(u32::from_be_bytes([a, b, c, d]))?.to_string().into(),
             Value::Null | Value::List(_) | Value::Map(_) | Value::Encoded(_) => return None,
         })
     }
@@ -118,6 +152,16 @@ impl<'a> Iterator for Items<'a> {
 }
 
 impl<'a> Items<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The next field of a list. Those past its end are null.
+    #[inline]
+    pub fn next_field(&mut self) -> Result<Value<'a>, Malformed> {
+        if self.0.is_empty() { Ok(Value::Null) } else { Value::read(&mut self.0) }
+    }
+
     /// The entries of a map whose keys are text.
     #[inline]
     pub fn entries(mut self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
@@ -149,24 +193,29 @@ impl<'a> Items<'a> {
     }
 
     /// Each element with its constructor, so that it can be written again in its own type.
-    pub(crate) fn encoded(mut self) -> impl Iterator<Item = &'a [u8]> {
+    pub fn encoded(mut self) -> impl Iterator<Item = &'a [u8]> {
         std::iter::from_fn(move || skip(&mut self.0).ok())
     }
 }
 
-pub(crate) const LIST: u8 = 0xd0;
-pub(crate) const MAP: u8 = 0xd1;
+pub const LIST: u8 = 0xd0;
+pub const MAP: u8 = 0xd1;
+pub const ARRAY: u8 = 0xf0;
+pub(crate) const UUID: u8 = 0x98;
+pub const MAX_DEPTH: usize = 32;
 
 #[inline]
-pub(crate) fn write_compound<'a>(out: &mut Vec<u8>, code: u8, items: impl IntoIterator<Item = Value<'a>>) {
+pub fn write_compound<'a>(out: &mut Vec<u8>, code: u8, items: impl IntoIterator<Item = Value<'a>>) {
+    write_counted(out, code, |out| items.into_iter().map(|item| item.write(out)).fold(0, |count, ()| count + 1));
+}
+
+/// Writes a list, map or array. `write_items` returns how many it wrote.
+#[inline]
+pub fn write_counted(out: &mut Vec<u8>, code: u8, write_items: impl FnOnce(&mut Vec<u8>) -> u32) {
     out.push(code);
     let start = out.len();
     out.put_u64(0);
-    let mut count = 0u32;
-    for item in items {
-        item.write(out);
-        count += 1;
-    }
+    let count = write_items(out);
     let size = (out.len() - start - 4) as u32;
     out[start..start + 4].copy_from_slice(&size.to_be_bytes());
     out[start + 4..start + 8].copy_from_slice(&count.to_be_bytes());
@@ -203,9 +252,56 @@ fn payload<'a>(code: u8, input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
     input.split_off(..len).ok_or(Malformed)
 }
 
-/// Takes one whole value.
+/// Takes the count of a list, map or array from the front of its payload.
 #[inline]
-fn skip<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
+fn count(code: u8, data: &mut &[u8]) -> Result<usize, Malformed> {
+    Ok(if code & 0x10 == 0 { data.try_get_u8()?.into() } else { data.try_get_u32()? as usize })
+}
+
+/// Takes one value, whose sizes and counts must add up at every level, of which there are at most [`MAX_DEPTH`].
+#[inline]
+pub fn check(input: &mut &[u8]) -> Result<(), Malformed> {
+    let code = constructor(input, 0)?;
+    check_payload(code, input, 0)
+}
+
+/// Takes a constructor with its descriptors, and returns its code.
+#[inline]
+fn constructor(input: &mut &[u8], depth: usize) -> Result<u8, Malformed> {
+    for _ in depth..MAX_DEPTH {
+        match input.try_get_u8()? {
+            0 => _ = payload(input.try_get_u8()?, input)?,
+            code => return Ok(code),
+        }
+    }
+    Err(Malformed)
+}
+
+#[inline]
+fn check_payload(code: u8, input: &mut &[u8], depth: usize) -> Result<(), Malformed> {
+    let data = payload(code, input)?;
+    if code < 0xc0 { Ok(()) } else { check_elements(code, data, depth + 1) }
+}
+
+fn check_elements(code: u8, mut data: &[u8], depth: usize) -> Result<(), Malformed> {
+    let count = count(code, &mut data)?;
+    if code < 0xe0 {
+        (0..count).try_for_each(|_| check_payload(constructor(&mut data, depth)?, &mut data, depth))?;
+    } else if count > 0 || !data.is_empty() {
+        let element = constructor(&mut data, depth)?;
+        // Elements without bytes would let a few bytes stand for billions.
+        if count > data.len() + usize::from(u8::MAX) {
+            return Err(Malformed);
+        }
+        (0..count).try_for_each(|_| check_payload(element, &mut data, depth))?;
+    }
+    let is_odd_map = code & 0xef == 0xc1 && count % 2 == 1;
+    if data.is_empty() && !is_odd_map { Ok(()) } else { Err(Malformed) }
+}
+
+/// Takes one whole value, without looking inside it.
+#[inline]
+pub(crate) fn skip<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
     let whole = *input;
     let mut values_left = 1usize;
     while values_left > 0 {

@@ -33,7 +33,7 @@ proptest! {
 
         let sections = Sections::of(&message);
         prop_assert_eq!(sections.body, &body[..]);
-        prop_assert_eq!(sections.properties(), properties);
+        prop_assert_eq!(sections.text_properties(), properties);
         prop_assert_eq!(sections.group_id(), group_id.as_deref());
         prop_assert_eq!(sections.application_properties.get("number"), Value::Signed(number));
         prop_assert_eq!(sections.application_properties.entries().collect::<Vec<_>>(), entries);

@@ -2,6 +2,7 @@
 //!
 //! A move's copy and its removal are in one batch, so it is atomic. While the target is full the message stays.
 
+use spillway_message::Header;
 use spillway_message::annotation::{ORIGINAL_ADDRESS, ORIGINAL_QUEUE};
 use spillway_message::value::Value;
 use spillway_paging::{OffsetSet, Tally};
@@ -120,7 +121,7 @@ impl Engine {
             let Some(message) = self.store.read(address, offset).ok().and_then(|view| view.get(offset)) else { break };
             let removal = Record::Remove { queue: id, offsets: offset..offset + 1, size: message.size(), why };
             let mut copy = message.annotated(&origin);
-            (copy.header.expires, copy.header.deliver_at, copy.header.has_duplicate_id) = (0, 0, false);
+            copy.header = Header { expires: 0, deliver_at: 0, has_duplicate_id: false, is_moved: true, ..copy.header };
             let mut plan = self.plan_directly(route, &copy, Origin::default());
             if plan.is_empty() {
                 // No subscription or filter there wants it, and a move never drops.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use super::operand::Operand;
-use crate::sections::{self, annotation};
+use crate::sections::{annotation, property};
 use crate::value::Value;
 use crate::{Message, Sections};
 
@@ -40,18 +40,18 @@ impl Field {
             "JMSTimestamp" | "AMQTimestamp" => Field::Timestamp,
             "JMSExpiration" | "AMQExpiration" => Field::Expiration,
             "JMSDeliveryTime" => Field::DeliveryTime,
-            "JMSType" => Field::Standard(sections::SUBJECT),
-            "JMSXGroupID" | "AMQGroupID" => Field::Standard(sections::GROUP_ID),
-            "JMSXGroupSeq" => Field::Stomp(&Field::Standard(sections::GROUP_SEQUENCE)),
+            "JMSType" => Field::Standard(property::SUBJECT),
+            "JMSXGroupID" | "AMQGroupID" => Field::Standard(property::GROUP_ID),
+            "JMSXGroupSeq" => Field::Stomp(&Field::Standard(property::GROUP_SEQUENCE)),
             "JMSXUserID" => Field::UserId,
             "AMQSize" => Field::Size,
             "AMQAddress" => Field::Address,
             "_AMQ_ORIG_ADDRESS" => Field::Origin(annotation::ORIGINAL_ADDRESS),
             "_AMQ_ORIG_QUEUE" => Field::Origin(annotation::ORIGINAL_QUEUE),
             "correlation-id" => Field::Stomp(&Field::CorrelationId),
-            "content-type" => Field::Stomp(&Field::Standard(sections::CONTENT_TYPE)),
-            "reply-to" => Field::Stomp(&Field::Standard(sections::REPLY_TO)),
-            "type" => Field::Stomp(&Field::Standard(sections::SUBJECT)),
+            "content-type" => Field::Stomp(&Field::Standard(property::CONTENT_TYPE)),
+            "reply-to" => Field::Stomp(&Field::Standard(property::REPLY_TO)),
+            "type" => Field::Stomp(&Field::Standard(property::SUBJECT)),
             "priority" => Field::Stomp(&Field::Priority),
             _ if name.starts_with("m.") => Field::Annotation,
             _ => Field::Application,
@@ -95,22 +95,22 @@ impl<'a> Scope<'a> {
             Field::Origin(key) => annotation(key).or_else(|| self.property(name)),
             Field::Stomp(field) => self.property(name).or_else(|| self.read(*field, name)),
             Field::Standard(index) => operand(standard(index)),
-            Field::MessageId => match standard(sections::MESSAGE_ID) {
+            Field::MessageId => match standard(property::MESSAGE_ID) {
                 Value::Null => Operand::Null,
                 id => Operand::Id(id),
             },
-            Field::CorrelationId => match standard(sections::CORRELATION_ID) {
+            Field::CorrelationId => match standard(property::CORRELATION_ID) {
                 id @ (Value::Null | Value::String(_)) => operand(id),
                 id => Operand::Id(id),
             },
-            Field::UserId => match standard(sections::USER_ID) {
+            Field::UserId => match standard(property::USER_ID) {
                 Value::Binary(bytes) => str::from_utf8(bytes).map_or(Operand::Null, Operand::Text),
                 _ => self.property(name),
             },
             Field::DeliveryMode => Operand::Text(if header.durable { "PERSISTENT" } else { "NON_PERSISTENT" }),
             Field::Durable => Operand::Text(if header.durable { "DURABLE" } else { "NON_DURABLE" }),
             Field::Priority => unsigned(header.priority.into()),
-            Field::Timestamp => operand(standard(sections::CREATION_TIME)).or_else(|| unsigned(header.timestamp)),
+            Field::Timestamp => operand(standard(property::CREATION_TIME)).or_else(|| unsigned(header.timestamp)),
             Field::Expiration => unsigned(header.expires),
             Field::DeliveryTime => unsigned(header.deliver_at.max(header.timestamp)),
             Field::Size => unsigned(self.message.size()),

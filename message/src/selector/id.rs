@@ -4,9 +4,7 @@ use std::fmt::{self, Write};
 
 use smallvec::SmallVec;
 
-use crate::value::Value;
-
-const UUID: u8 = 0x98;
+use crate::value::{UUID, Value};
 
 /// Spells `id` on the stack, unless it is unusually long, and hands the text to `read`.
 pub fn with_text<T>(id: Value, read: impl FnOnce(&str) -> T) -> Option<T> {
@@ -25,12 +23,7 @@ fn spell(id: Value, out: &mut Buffer) -> fmt::Result {
             out.write_str("ID:AMQP_BINARY:")?;
             bytes.iter().try_for_each(|byte| write!(out, "{byte:02X}"))
         }
-        Value::Encoded([UUID, bytes @ ..]) => {
-            out.write_str("ID:AMQP_UUID:")?;
-            bytes.iter().enumerate().try_for_each(|(index, byte)| {
-                write!(out, "{}{byte:02x}", if matches!(index, 4 | 6 | 8 | 10) { "-" } else { "" })
-            })
-        }
+        Value::Encoded([UUID, ..]) => write!(out, "ID:AMQP_UUID:{}", id.to_text().ok_or(fmt::Error)?),
         _ => Err(fmt::Error),
     }
 }

@@ -161,7 +161,7 @@ pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [
     if sections.body_kind == BodyKind::Bytes || may_hold_nul {
         frame.number("content-length", sections.body.len() as u64 + message.large.map_or(0, |body| body.len));
     }
-    let properties = sections.properties();
+    let properties = sections.text_properties();
     let standard = [
         ("content-type", properties.content_type),
         ("correlation-id", properties.correlation_id),
