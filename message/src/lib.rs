@@ -9,7 +9,7 @@ pub mod value;
 
 pub use message::{Header, LargeBody, Malformed, Message, StageId};
 pub use sections::{BodyKind, Properties, Sections, SectionsWriter, Transferred, annotation, property};
-pub use selector::{Selector, SelectorError};
+pub use selector::{Selector, SelectorError, with_jms_id};
 
 /// The size of the pieces in which a larger body is stored and streamed.
 pub const CHUNK_SIZE: usize = 256 * 1024;

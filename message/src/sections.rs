@@ -162,22 +162,6 @@ impl<'a> Sections<'a> {
     }
 
     #[inline]
-    pub fn text_properties(&self) -> Properties<'a> {
-        let mut properties = Properties::default();
-        for (index, value) in self.properties.enumerate() {
-            match index {
-                property::SUBJECT => properties.subject = value.as_str(),
-                property::REPLY_TO => properties.reply_to = value.as_str(),
-                property::CORRELATION_ID => properties.correlation_id = value.as_str(),
-                property::CONTENT_TYPE => properties.content_type = value.as_str(),
-                property::CONTENT_ENCODING => properties.content_encoding = value.as_str(),
-                property::GROUP_ID => properties.group_id = value.as_str(),
-                _ => {}
-            }
-        }
-        properties
-    }
-
     pub fn property(&self, index: usize) -> Value<'a> {
         self.properties.field(index)
     }

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use spillway_message::value::Value;
-use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter};
+use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, Transferred, property};
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
@@ -31,9 +31,10 @@ proptest! {
         prop_assert_eq!(stored.len(), message.encoded_len());
         prop_assert_eq!(&Message::decode(&mut &stored[..]).unwrap(), &message);
 
+        prop_assert_eq!(Transferred::check(&message.sections, true), Ok(()));
         let sections = Sections::of(&message);
         prop_assert_eq!(sections.body, &body[..]);
-        prop_assert_eq!(sections.text_properties(), properties);
+        prop_assert_eq!(sections.property(property::REPLY_TO).as_str(), properties.reply_to);
         prop_assert_eq!(sections.group_id(), group_id.as_deref());
         prop_assert_eq!(sections.application_properties.get("number"), Value::Signed(number));
         prop_assert_eq!(sections.application_properties.entries().collect::<Vec<_>>(), entries);

@@ -15,6 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 /// The most that one system call moves.
 pub const IO_SIZE: usize = 256 * 1024;
+/// A client that leaves this much of answers unread is not read from either.
+pub const MAX_UNREAD_FRAMES: usize = 16 << 20;
 /// How long a closing connection waits for its client. Closing with unread input could lose the last frame.
 const LINGER: Duration = Duration::from_secs(5);
 

@@ -1,9 +1,14 @@
 //! The protocols that clients speak. Each is a state machine without sockets or clocks, and one driver runs them.
 
+mod amqp;
+mod delivering;
 mod driver;
+mod foreign;
+mod jms;
 mod listener;
 mod special;
 mod stomp;
+mod timers;
 mod websocket;
 
-pub use listener::serve_stomp;
+pub use listener::{serve_amqp, serve_stomp};

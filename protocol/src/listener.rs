@@ -12,16 +12,32 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::amqp::Amqp;
 use crate::driver::{Protocol, drive};
+use crate::foreign;
 use crate::stomp::Stomp;
-use crate::websocket::{self, StompMessages, Subprotocol, WebSocket};
+use crate::websocket::{self, AmqpMessages, StompMessages, Subprotocol, WebSocket};
 
 /// How long a stopping broker lets its clients read their last receipts.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long a client has to show that it wants a WebSocket.
+const FIRST_BYTES: Duration = Duration::from_secs(10);
 
 /// Returns once `stop` is cancelled and the connections have closed.
 pub async fn serve_stomp(listener: TcpListener, access: Access, broker: Broker, stop: CancellationToken) {
     serve::<StompMessages, _>(listener, access, move |peer, now| Stomp::new(&broker, peer, now), stop).await;
+}
+
+/// As [`serve_stomp`]. A client that asks for heart-beats must send its own within `idle_timeout`.
+pub async fn serve_amqp(
+    listener: TcpListener,
+    access: Access,
+    broker: Broker,
+    idle_timeout: Option<Duration>,
+    stop: CancellationToken,
+) {
+    serve::<AmqpMessages, _>(listener, access, move |peer, now| Amqp::new(&broker, idle_timeout, peer, now), stop)
+        .await;
 }
 
 /// Serves a protocol over TCP and over WebSocket. `open` is given the peer's address and when it connected.
@@ -61,7 +77,13 @@ impl<P: Protocol, F: Fn(String, Instant) -> P> Service<F> {
     async fn connect<W: Subprotocol>(self: Arc<Self>, mut stream: TcpStream, peer: String, stop: CancellationToken) {
         let opened_at = Instant::now();
         // A silent client goes to the protocol, which can tell it why it is closed.
-        if stop.run_until_cancelled(websocket::is_http(&stream)).await != Some(true) {
+        let mut start = [0; 16];
+        let peeked = stop.run_until_cancelled(timeout(FIRST_BYTES, stream.peek(&mut start))).await;
+        let start = if let Some(Ok(Ok(len))) = peeked { &start[..len] } else { &[] };
+        if !websocket::is_http(start) {
+            if let Some((name, remedy)) = foreign::recognise(start).filter(|(name, _)| *name != W::TITLE) {
+                tracing::warn!("{peer} speaks {name}, but this port serves {}: {remedy}", W::TITLE);
+            }
             return Box::pin(drive(stream, (self.open)(peer, opened_at), stop)).await;
         }
         match stop.run_until_cancelled(Box::pin(websocket::upgrade::<W>(&mut stream, &self.access))).await {

@@ -1,8 +1,8 @@
 //! Application properties that mean something to the broker, in every protocol.
 
 use spillway_broker::{Code, DUPLICATE_ID, Refusal};
-use spillway_message::Header;
 use spillway_message::value::Value;
+use spillway_message::{Header, Sections, annotation};
 
 /// A time beats a delay.
 #[inline]
@@ -25,4 +25,13 @@ pub fn read_properties<'a>(
         }
     }
     Ok(())
+}
+
+/// The properties that say where a dead, expired or diverted message came from.
+#[inline]
+pub fn origin_of<'a>(sections: &Sections<'a>) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
+    let annotations = sections.annotations;
+    [("_AMQ_ORIG_ADDRESS", annotation::ORIGINAL_ADDRESS), ("_AMQ_ORIG_QUEUE", annotation::ORIGINAL_QUEUE)]
+        .into_iter()
+        .filter_map(move |(name, key)| Some((name, annotations.get(key).as_str()?)))
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -45,10 +46,13 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
 
     // Bound first, so that a port in use is reported before the data folder is touched.
     let stomp_listener = listen("stomp", config.stomp)?;
+    let amqp_listener = listen("amqp", config.amqp)?;
     let admin_listener = listen("admin", config.admin)?;
     info!("STOMP listening on {}", stomp_listener.local_addr()?);
+    info!("AMQP listening on {}", amqp_listener.local_addr()?);
     info!("admin API listening on {}", admin_listener.local_addr()?);
     let stomp_access = Access::new(config.stomp, config.allowed_origins.clone());
+    let amqp_access = Access::new(config.amqp, config.allowed_origins.clone());
     let admin_access = Access::new(config.admin, config.allowed_origins);
 
     let stop = CancellationToken::new();
@@ -68,6 +72,14 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     declare(config.queues, &broker).await?;
     let stomp =
         tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, stomp_access, broker.clone(), stop.clone()));
+    let idle_timeout = (config.amqp_idle_timeout > 0).then(|| Duration::from_millis(config.amqp_idle_timeout));
+    let amqp = tokio::spawn(spillway_protocol::serve_amqp(
+        amqp_listener,
+        amqp_access,
+        broker.clone(),
+        idle_timeout,
+        stop.clone(),
+    ));
     admin.set_ready(broker.clone());
     info!("ready");
 
@@ -83,6 +95,7 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     // Connections close first, so that the last checkpoint has everything they did.
     stop.cancel();
     stomp.await?;
+    amqp.await?;
     broker.stop();
     runner.await??;
     info!("stopped");

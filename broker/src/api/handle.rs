@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::allowance::Pool;
 use crate::engine::{Command, Engine, SessionId};
-use crate::{AddressReport, BrokerReport, Config, Listing, QueueReport, Refusal, Session, Snapshot};
+use crate::{AddressReport, BrokerReport, Config, Listing, OnRefusal, QueueReport, Refusal, Session, Snapshot};
 
 const MAX_ORPHANS: usize = 256;
 
@@ -80,10 +80,10 @@ impl Shared {
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
 impl Broker {
-    pub fn session(&self, peer: String) -> Session {
+    pub fn session(&self, peer: String, on_refusal: OnRefusal) -> Session {
         let id = self.0.last_session.fetch_add(1, Ordering::Relaxed) + 1;
         self.0.connections.insert(id, peer);
-        Session::open(self.0.clone(), id)
+        Session::open(self.0.clone(), id, on_refusal)
     }
 
     pub fn max_message_size(&self) -> u64 {

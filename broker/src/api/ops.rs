@@ -21,6 +21,19 @@ pub type QueueId = u64;
 pub type SubscriptionId = u64;
 /// Chosen by the connection, and never reused by it. A transaction begins when it is first named.
 pub type TransactionId = u64;
+/// Names a body that is arriving in chunks. Chosen by the connection, below 2^63.
+pub type UploadId = u64;
+/// Operations of one line are done in order, and a blocked send holds up only its own. Chosen by the connection.
+pub type LineId = u64;
+
+/// What becomes of a session when one of its operations or subscriptions is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnRefusal {
+    /// It gets [`Event::Refused`].
+    End,
+    /// It gets [`Event::Declined`] or [`Event::Cancelled`]. A transaction with a declined part cannot commit.
+    GoOn,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Destination {
@@ -51,7 +64,8 @@ impl Destination {
 #[derive(Clone, Debug)]
 pub struct Subscribe {
     pub id: SubscriptionId,
-    pub from: Destination,
+    /// `None` resumes the named subscription as it is, which [`Event::Resumed`] describes.
+    pub from: Option<Destination>,
     pub named: Option<NamedSubscription>,
     pub selector: Option<Selector>,
     /// It only looks, at the messages that are there now. [`Event::Browsed`] follows the last.
@@ -63,6 +77,8 @@ pub struct Subscribe {
     /// How many messages, and how many bytes, it may hold unacknowledged. It may always hold one.
     pub prefetch: u64,
     pub window: u64,
+    /// How many deliveries it may get in all, until [`Op::Flow`] says otherwise.
+    pub limit: u64,
     /// Settling a delivery also settles those before it.
     pub is_cumulative: bool,
 }
@@ -88,26 +104,54 @@ impl NamedSubscription {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Consumed,
+    /// Goes back as if it had not been delivered.
+    Released,
     /// Uses up a delivery attempt.
     Failed,
     /// Goes to the dead-letter address at once.
     Rejected,
 }
 
+/// What is known of the unsettled deliveries of a consumer that leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaving {
+    /// It has settled all that it has seen.
+    Clean,
+    /// It may have seen them, so they are marked as redelivered.
+    Unsure,
+    /// Its connection was lost. They are marked, and the oldest uses up an attempt.
+    Lost,
+}
+
+/// A consumer's verdict on consecutive deliveries.
+#[derive(Debug)]
+pub struct Settle {
+    pub queue: QueueId,
+    pub offsets: Range<u64>,
+    /// `None` is any of the connection's that holds the message.
+    pub subscription: Option<SubscriptionId>,
+    pub outcome: Outcome,
+    pub transaction: Option<TransactionId>,
+    /// The consumer has forgotten them, so a rollback requeues them as failed rather than leave them with it.
+    pub is_final: bool,
+}
+
 #[derive(Debug)]
 pub enum Op {
-    /// With `ends_upload`, the message's sections continue in the chunks sent before it.
+    /// With an upload, the message's sections continue in the chunks sent before it.
     Send {
         to: Arc<Destination>,
         message: Message,
-        ends_upload: bool,
+        upload: Option<UploadId>,
         transaction: Option<TransactionId>,
     },
     Chunk {
+        upload: UploadId,
         to: Arc<Destination>,
         bytes: Bytes,
         is_durable: bool,
     },
+    DropUpload(UploadId),
     Commit(TransactionId),
     Abort(TransactionId),
     /// Does nothing, and so is confirmed once everything before it is.
@@ -117,30 +161,40 @@ pub enum Op {
     /// Ends the session without waiting for sends that are blocked.
     Interrupt(Refusal),
 
+    /// With `is_sole`, no other connection may have that id meanwhile. A refusal ends the session.
     Identify {
         client_id: String,
+        is_sole: bool,
+    },
+    /// Creates the destination as a send would, or is refused as that would be.
+    Resolve(Arc<Destination>),
+    DeleteTemporary {
+        name: String,
     },
     CreateTemporary {
         name: String,
         routing: RoutingType,
     },
     Subscribe(Box<Subscribe>),
-    Unsubscribe(SubscriptionId),
-    /// Ends every subscription. When the connection was lost, the oldest delivery of each counts as an attempt.
-    UnsubscribeAll {
-        is_lost: bool,
+    /// Sets how many deliveries it may get in all. With `drain`, it takes what there is now and then no more,
+    /// and [`Event::Drained`] brings that token back.
+    Flow {
+        subscription: SubscriptionId,
+        limit: u64,
+        drain: Option<u64>,
     },
+    /// It must not get these messages again.
+    Shun {
+        subscription: SubscriptionId,
+        offsets: Range<u64>,
+    },
+    Unsubscribe(SubscriptionId, Leaving),
+    /// Ends every subscription, and gives up the client id.
+    UnsubscribeAll(Leaving),
     DeleteSubscription {
         queue: String,
     },
-    /// Without a subscription, any of the connection's that holds the message.
-    Settle {
-        queue: QueueId,
-        offset: u64,
-        subscription: Option<SubscriptionId>,
-        outcome: Outcome,
-        transaction: Option<TransactionId>,
-    },
+    Settle(Settle),
     /// Asks for the next chunk of a delivered large body. Answered by [`Event::Chunk`].
     ReadChunk {
         stage: StageId,
@@ -148,6 +202,9 @@ pub enum Op {
     },
     /// The connection has finished with a delivered large body.
     ReleaseBody(StageId),
+    /// Moves the bodies of blocked sends to disk, to make room for other operations.
+    /// Only for a protocol that bounds how many of them a client can send.
+    Spill,
     /// The connection has been unable to read for a long time. Refused if it is waiting for itself.
     CheckDeadlock,
 }
@@ -155,7 +212,16 @@ pub enum Op {
 impl Op {
     /// These wait behind a blocked send. The rest overtake it, so that a blocked client can still make room.
     pub(crate) fn keeps_order(&self) -> bool {
-        matches!(self, Op::Send { .. } | Op::Chunk { .. } | Op::Commit(_) | Op::Abort(_) | Op::Barrier | Op::Refuse(_))
+        matches!(
+            self,
+            Op::Send { .. }
+                | Op::Chunk { .. }
+                | Op::DropUpload(_)
+                | Op::Commit(_)
+                | Op::Abort(_)
+                | Op::Barrier
+                | Op::Refuse(_)
+        )
     }
 
     /// The memory that it takes while in transit.
@@ -184,15 +250,40 @@ pub enum Event {
         op: Option<u64>,
         refusal: Refusal,
     },
+    /// This operation is not done, and the session goes on.
+    Declined {
+        op: u64,
+        weight: u64,
+        refusal: Refusal,
+    },
+    /// The broker has ended a subscription, and the session goes on.
+    Cancelled {
+        subscription: SubscriptionId,
+        refusal: Refusal,
+    },
+    Resumed {
+        subscription: SubscriptionId,
+        topic: String,
+        selector: Option<Selector>,
+    },
     Delivery(Delivery),
     /// A browser has been shown everything.
     Browsed(SubscriptionId),
+    Drained {
+        subscription: SubscriptionId,
+        token: u64,
+    },
     Chunk {
         stage: StageId,
+        index: u64,
         bytes: Bytes,
     },
-    /// Sends have started or stopped waiting for room.
-    Blocked(bool),
+    /// From this operation on, the line waits for room.
+    Blocked {
+        line: LineId,
+        op: u64,
+    },
+    Unblocked(LineId),
 }
 
 #[derive(Debug)]

@@ -13,6 +13,7 @@ pub struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     AddressFull,
+    ClientIdInUse,
     Conflict,
     Damaged,
     Deadlock,
@@ -23,6 +24,7 @@ pub enum Code {
     MalformedFrame,
     NotAllowed,
     NotFound,
+    NotImplemented,
     SlowConsumer,
     Stopping,
     TimedOut,
@@ -33,6 +35,7 @@ impl Code {
     pub fn as_str(self) -> &'static str {
         match self {
             Code::AddressFull => "address-full",
+            Code::ClientIdInUse => "client-id-in-use",
             Code::Conflict => "conflict",
             Code::Damaged => "damaged",
             Code::Deadlock => "deadlock",
@@ -43,6 +46,7 @@ impl Code {
             Code::MalformedFrame => "malformed-frame",
             Code::NotAllowed => "not-allowed",
             Code::NotFound => "not-found",
+            Code::NotImplemented => "not-implemented",
             Code::SlowConsumer => "slow-consumer",
             Code::Stopping => "stopping",
             Code::TimedOut => "timed-out",

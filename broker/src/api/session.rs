@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::allowance::{Allowance, GUARANTEED};
 use super::handle::Shared;
 use crate::engine::{Command, Request, SessionId};
-use crate::{Code, Delivery, Event, Op, Refusal};
+use crate::{Code, Delivery, Event, LineId, OnRefusal, Op, Refusal};
 
 /// Both channels are bounded by allowances: the caller stops pushing without [`room`](Self::room),
 /// and the engine stops delivering until it hears what was [`taken`](Self::taken).
@@ -22,13 +22,14 @@ pub struct Session {
     unsent_weight: u64,
     unconfirmed: Allowance,
     taken: u64,
+    blocked: foldhash::HashSet<LineId>,
     orphan_place: Option<OwnedSemaphorePermit>,
 }
 
 impl Session {
-    pub(super) fn open(shared: Arc<Shared>, id: SessionId) -> Session {
+    pub(super) fn open(shared: Arc<Shared>, id: SessionId, on_refusal: OnRefusal) -> Session {
         let (sender, events) = unbounded_channel();
-        shared.call(move |engine| engine.open_session(id, sender));
+        shared.call(move |engine| engine.open_session(id, sender, on_refusal));
         let unconfirmed = Allowance::new(&shared.inbound);
         Session {
             id,
@@ -39,6 +40,7 @@ impl Session {
             unsent_weight: 0,
             unconfirmed,
             taken: 0,
+            blocked: Default::default(),
             orphan_place: None,
         }
     }
@@ -50,8 +52,13 @@ impl Session {
     /// Returns the operation's number. One that nobody awaits may ride with the next sync rather than cause its own.
     #[inline]
     pub fn push(&mut self, op: Op, is_awaited: bool) -> u64 {
+        self.push_in(0, op, is_awaited)
+    }
+
+    #[inline]
+    pub fn push_in(&mut self, line: LineId, op: Op, is_awaited: bool) -> u64 {
         self.unsent_weight += op.weight();
-        self.requests.push(Request { number: self.next_op, is_awaited, op });
+        self.requests.push(Request { number: self.next_op, line, is_awaited, op });
         self.next_op += 1;
         self.next_op - 1
     }
@@ -81,9 +88,21 @@ impl Session {
         self.unconfirmed.used() + self.unsent_weight == 0
     }
 
-    /// The client has left while its sends are blocked. They are kept for a bounded number of such clients,
+    pub fn is_blocked(&self) -> bool {
+        !self.blocked.is_empty()
+    }
+
+    #[inline]
+    pub fn is_line_blocked(&self, line: LineId) -> bool {
+        self.is_blocked() && self.blocked.contains(&line)
+    }
+
+    /// The client has left. If its sends are blocked they are kept, for a bounded number of such clients,
     /// since one that keeps timing out and reconnecting would otherwise pile up sessions.
     pub fn orphan(&mut self) {
+        if !self.is_blocked() {
+            return;
+        }
         if self.orphan_place.is_none() {
             self.orphan_place = self.shared.orphans.clone().try_acquire_owned().ok();
         }
@@ -98,14 +117,18 @@ impl Session {
     pub fn poll_events(&mut self, context: &mut Context) -> Poll<Vec<Event>> {
         let stopped = || vec![Event::Refused { op: None, refusal: Refusal::stopping() }];
         let events = ready!(self.events.poll_recv(context)).unwrap_or_else(stopped);
+        let was_blocked = self.is_blocked();
         for event in &events {
-            match event {
-                Event::Confirmed { weight, .. } => self.unconfirmed.remove(*weight),
-                // Blocked connections have a pool of their own, so that they cannot slow the others.
-                Event::Blocked(true) => self.unconfirmed.move_to(&self.shared.parked),
-                Event::Blocked(false) => self.unconfirmed.move_to(&self.shared.inbound),
+            match *event {
+                Event::Confirmed { weight, .. } | Event::Declined { weight, .. } => self.unconfirmed.remove(weight),
+                Event::Blocked { line, .. } => _ = self.blocked.insert(line),
+                Event::Unblocked(line) => _ = self.blocked.remove(&line),
                 _ => {}
             }
+        }
+        // Blocked connections have a pool of their own, so that they cannot slow the others.
+        if self.is_blocked() != was_blocked {
+            self.unconfirmed.move_to(if was_blocked { &self.shared.inbound } else { &self.shared.parked });
         }
         Poll::Ready(events)
     }

@@ -4,7 +4,8 @@ use spillway_paging::Tally;
 use spillway_settings::FullPolicy;
 
 use super::Engine;
-use super::sessions::{Setback, Wait};
+use super::lines::Wait;
+use super::sessions::Setback;
 use crate::state::{Address, AddressId, Alarm, Full, STAGING};
 use crate::{Code, Refusal};
 

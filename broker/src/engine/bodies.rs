@@ -1,47 +1,78 @@
 //! Large bodies. They go in and out chunk by chunk, so one may be larger than the memory limit.
 
 use bytes::Bytes;
-use spillway_message::{Header, LargeBody, Message, StageId};
+use spillway_message::{CHUNK_SIZE, Header, LargeBody, Message, Sections, StageId};
 use spillway_paging::Unavailable;
 
 use super::Engine;
 use super::routing::Create;
-use super::sessions::{Session, Setback};
+use super::sessions::{Request, Session, Setback};
 use crate::state::{Record, STAGING};
-use crate::{Code, Destination, Event};
+use crate::{Code, Destination, Event, Op, Refusal, UploadId};
 
-/// A body that is still arriving.
-#[derive(Clone, Copy, Debug)]
-pub struct Upload {
-    stage: StageId,
-    len: u64,
-}
+/// A smaller body takes less memory than the record of its stage would.
+const MIN_SPILLED: usize = 256;
 
-impl Upload {
-    pub fn body(self) -> LargeBody {
-        LargeBody { stage: self.stage, len: self.len }
-    }
-}
+/// A body that is still arriving, or why a part of it was refused.
+pub type Upload = Result<LargeBody, Refusal>;
 
 impl Engine {
     pub(super) fn add_chunk(
         &mut self,
         session: &mut Session,
+        id: UploadId,
         to: &Destination,
         bytes: &mut Bytes,
         is_durable: bool,
     ) -> Result<(), Setback> {
-        let may_use_reserve = session
-            .transactions
-            .values()
-            .any(|transaction| transaction.frees_more_than(session.upload.map_or(0, |upload| upload.len)));
+        let len = session.uploads.get(&id).cloned().transpose()?.map_or(0, |body| body.len);
+        let may_use_reserve = session.transactions.values().any(|transaction| transaction.frees_more_than(len));
         let route = self.resolve(to, Create::IfAllowed)?;
         self.admit_to_staging(route.address, may_use_reserve)?;
-        let upload = session.upload.get_or_insert_with(|| Upload { stage: self.state.new_stage(), len: 0 });
-        upload.len += bytes.len() as u64;
-        let header = Header { durable: is_durable, ..Header::durable_at(self.now.epoch_ms) };
-        self.stage(upload.stage, Message::new(header, std::mem::take(bytes)));
+        self.extend_upload(session, id, std::mem::take(bytes), is_durable);
         Ok(())
+    }
+
+    fn extend_upload(&mut self, session: &mut Session, id: UploadId, bytes: Bytes, is_durable: bool) {
+        let begin = || Ok(LargeBody { stage: self.state.new_stage(), len: 0 });
+        if let Ok(body) = session.uploads.entry(id).or_insert_with(begin) {
+            body.len += bytes.len() as u64;
+            let header = Header { durable: is_durable, ..Header::durable_at(self.now.epoch_ms) };
+            self.stage(body.stage, Message::new(header, bytes));
+            self.commit.allow_cut();
+        }
+    }
+
+    /// Stages the bodies of parked sends, which stay in their lines.
+    pub(super) fn spill(&mut self, session: &mut Session) {
+        if self.disk_space.is_short() || self.store.is_congested(STAGING) || self.compaction.is_behind {
+            return;
+        }
+        let (mut lines, mut weight) = (std::mem::take(&mut session.lines), 0);
+        for request in lines.values_mut().flat_map(|line| &mut line.parked) {
+            let before = request.op.weight();
+            self.spill_request(session, request);
+            weight += before - request.op.weight();
+        }
+        session.lines = lines;
+        self.commit.tell(session.id, Event::Confirmed { ops: 0..0, weight });
+    }
+
+    fn spill_request(&mut self, session: &mut Session, request: &mut Request) {
+        match &mut request.op {
+            Op::Chunk { upload, bytes, is_durable, .. } => {
+                self.extend_upload(session, *upload, std::mem::take(bytes), *is_durable);
+                request.op = Op::Barrier;
+            }
+            Op::Send { message, upload: upload @ None, .. } if Sections::of(message).separable_len() >= MIN_SPILLED => {
+                let (id, kept) = (!request.number, message.sections.len() - Sections::of(message).separable_len());
+                for chunk in message.sections[kept..].chunks(CHUNK_SIZE) {
+                    self.extend_upload(session, id, Bytes::copy_from_slice(chunk), message.header.durable);
+                }
+                (message.sections, *upload) = (Bytes::copy_from_slice(&message.sections[..kept]), Some(id));
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn stage(&mut self, stage: StageId, message: Message) {
@@ -50,10 +81,15 @@ impl Engine {
         self.commit.propose(Record::Stage { stage, offset, message }, is_durable);
     }
 
-    pub(super) fn end_upload(&mut self, session: &mut Session) {
-        if let Some(upload) = session.upload.take() {
-            self.unuse_after_commit(upload.stage);
+    pub(super) fn end_upload(&mut self, session: &mut Session, id: UploadId) {
+        if let Some(Ok(body)) = session.uploads.remove(&id) {
+            self.unuse_after_commit(body.stage);
         }
+    }
+
+    pub(super) fn spoil_upload(&mut self, session: &mut Session, id: UploadId, refusal: &Refusal) {
+        self.end_upload(session, id);
+        session.uploads.insert(id, Err(refusal.clone()));
     }
 
     /// The records that use the stage have to be applied first, or it would look unused in between.
@@ -72,7 +108,7 @@ impl Engine {
     }
 
     pub(super) fn release_bodies(&mut self, session: &mut Session) {
-        self.end_upload(session);
+        session.uploads.drain().flat_map(|(_, upload)| upload).for_each(|body| self.unuse_after_commit(body.stage));
         for (stage, uses) in session.bodies.drain() {
             (0..uses).for_each(|_| self.state.unuse_stage(stage));
         }
@@ -107,7 +143,7 @@ impl Engine {
             });
             let problem = match chunk {
                 Some(Ok(Some(bytes))) if !waiting.contains(&session) => {
-                    self.sessions.tell(session, Event::Chunk { stage, bytes });
+                    self.sessions.tell(session, Event::Chunk { stage, index, bytes });
                     continue;
                 }
                 Some(Ok(Some(_)) | Err(Unavailable::Loading)) => {

@@ -1,8 +1,11 @@
 //! What consumers hold, and how they settle it.
 
+use std::ops::Range;
+
 use foldhash::fast::FixedState;
 use hashlink::LinkedHashMap;
 use spillway_message::Selector;
+use spillway_paging::OffsetSet;
 use spillway_settings::AddressSettings;
 
 use super::Engine;
@@ -11,7 +14,7 @@ use super::slow_consumers::Pace;
 use super::transactions::Settlement;
 use super::turn::Scan;
 use crate::state::{AddressId, Record, Removal, Return};
-use crate::{Code, Outcome, QueueId, Refusal, Subscribe, SubscriptionId, TransactionId};
+use crate::{Code, Outcome, QueueId, Refusal, Settle, Subscribe, SubscriptionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConsumerId {
@@ -49,6 +52,13 @@ pub struct Consumer {
     prefetch: u64,
     window: u64,
     is_cumulative: bool,
+    /// How many deliveries it has had, and may have.
+    pub delivered: u64,
+    limit: u64,
+    /// The token of a drain that has not been answered.
+    drain: Option<u64>,
+    /// Messages that it must not get again.
+    pub shunned: OffsetSet,
     /// By offset, in the order of delivery.
     pub unacked: LinkedHashMap<u64, Held, FixedState>,
     pub unacked_bytes: u64,
@@ -78,6 +88,10 @@ impl Consumer {
             prefetch: subscribe.prefetch.max(1),
             window: subscribe.window,
             is_cumulative: subscribe.is_cumulative,
+            delivered: 0,
+            limit: subscribe.limit,
+            drain: None,
+            shunned: OffsetSet::default(),
             unacked: LinkedHashMap::with_hasher(FixedState::default()),
             unacked_bytes: 0,
             is_active: false,
@@ -90,11 +104,24 @@ impl Consumer {
         self.prefetch = 0;
     }
 
-    /// How many more messages it may hold.
+    pub fn shun(&mut self, offsets: Range<u64>) {
+        self.shunned.insert_range(offsets);
+        self.scan.get_or_insert_default();
+    }
+
+    /// It has had all that there is for it. Returns the token of the drain that this ends.
+    #[inline]
+    pub fn end_drain(&mut self) -> Option<u64> {
+        self.drain.take().inspect(|_| self.limit = self.delivered)
+    }
+
+    /// How many more messages it may take.
     #[inline]
     pub fn room(&self) -> u64 {
         let is_within_window = self.unacked_bytes < self.window || self.unacked.is_empty();
-        if is_within_window { self.prefetch.saturating_sub(self.unacked.len() as u64) } else { 0 }
+        let room =
+            self.prefetch.saturating_sub(self.unacked.len() as u64).min(self.limit.saturating_sub(self.delivered));
+        if is_within_window { room } else { 0 }
     }
 
     #[inline]
@@ -113,6 +140,7 @@ impl Engine {
         }
         if let Some(queue) = self.state.queues.get_mut(&consumer.queue).filter(|queue| !queue.is_deleted) {
             consumer.is_in_rotation = true;
+            queue.is_draining |= consumer.drain.is_some();
             queue.rotation.push(id, consumer.priority);
             queue.make_runnable(consumer.queue, &mut self.state.agenda);
         }
@@ -127,53 +155,56 @@ impl Engine {
         }
     }
 
+    pub(super) fn flow(&mut self, session: &mut Session, subscription: SubscriptionId, limit: u64, drain: Option<u64>) {
+        let Some(consumer) = session.consumers.get_mut(&subscription) else { return };
+        let Some(queue) = self.state.queues.get_mut(&consumer.queue).filter(|queue| !queue.is_deleted) else {
+            return self.cancel(session, subscription, Code::NotFound.because("the queue was deleted"));
+        };
+        (consumer.limit, consumer.drain) = (limit, drain);
+        queue.make_runnable(consumer.queue, &mut self.state.agenda);
+        queue.is_draining |= drain.is_some();
+        self.offer_turn(ConsumerId { session: session.id, subscription }, consumer);
+    }
+
     #[inline]
-    pub(super) fn settle(
-        &mut self,
-        session: &mut Session,
-        queue: QueueId,
-        offset: u64,
-        subscription: Option<SubscriptionId>,
-        outcome: Outcome,
-        transaction: Option<TransactionId>,
-    ) -> Result<(), Refusal> {
+    pub(super) fn settle(&mut self, session: &mut Session, settle: &Settle) -> Result<(), Refusal> {
+        let Settle { queue, ref offsets, subscription, outcome, transaction, is_final } = *settle;
+        if let Some(transaction) = transaction.and_then(|id| session.transactions.get(&id)) {
+            transaction.check_size(&self.config)?;
+        }
         let on_queue = session.consumers_by_queue.get(&queue).into_iter().flatten().copied();
         let mut candidates = on_queue.filter(|id| subscription.is_none_or(|wanted| wanted == *id));
-        let Some(subscription) = candidates.clone().find(|id| session.consumers[id].unacked.contains_key(&offset))
+        let (mut offsets, first) = (offsets.clone(), offsets.start);
+        let Some(subscription) = candidates.clone().find(|id| session.consumers[id].unacked.contains_key(&first))
         else {
             let is_browsed = candidates.any(|id| matches!(session.consumers[&id].mode, Mode::Browse { .. }));
-            let unknown = || format!("this connection holds no unacknowledged message with the id {queue}-{offset}");
+            let unknown = || format!("this connection holds no unacknowledged message with the id {queue}-{first}");
             return if is_browsed { Ok(()) } else { Err(Code::NotFound.because(unknown())) };
         };
         let consumer = session.consumers.get_mut(&subscription).expect("the consumer just found");
-        loop {
-            let (settled, held) = match consumer.is_cumulative {
+        while !offsets.is_empty() {
+            let entry = match consumer.is_cumulative {
                 true => consumer.unacked.pop_front(),
-                false => consumer.unacked.remove_entry(&offset),
-            }
-            .expect("the delivery just found");
+                false => consumer.unacked.remove_entry(&offsets.start),
+            };
+            let Some((offset, held)) = entry else { break };
+            offsets.start += u64::from(offset == offsets.start);
             consumer.unacked_bytes -= held.size;
             consumer.pace.settled += 1;
             match transaction {
                 _ if consumer.mode == Mode::Look => {}
-                None => self.conclude(queue, settled, held, outcome),
+                None => self.conclude(queue, offset, held, outcome),
                 Some(id) => {
-                    let settlement = Settlement { queue, subscription, offset: settled, held, outcome };
-                    let transaction = self.transactions.open(&mut session.transactions, id, self.now.steady);
-                    self.transactions.add_settlement(transaction, settlement);
+                    let settlement = Settlement { queue, subscription, offset, held, outcome, is_final };
+                    self.transactions.add_settlement(session.transactions.entry(id).or_default(), settlement);
                 }
-            }
-            if settled == offset {
-                break;
             }
         }
         self.offer_turn(ConsumerId { session: session.id, subscription }, consumer);
         if !self.state.addresses.get(&consumer.address).is_none_or(|address| address.waiters.is_empty()) {
             self.commit.hurry();
         }
-        transaction
-            .and_then(|id| session.transactions.get(&id))
-            .map_or(Ok(()), |transaction| transaction.check_size(&self.config))
+        Ok(())
     }
 
     /// Proposes what a consumer's verdict on a message means.
@@ -185,6 +216,7 @@ impl Engine {
                     Record::Remove { queue, offsets: offset..offset + 1, size: held.size, why: Removal::Acknowledged };
                 self.commit.propose(record, held.is_durable);
             }
+            Outcome::Released => self.give_back(queue, offset, held, Return::Unseen),
             Outcome::Failed => self.give_back(queue, offset, held, self.after_failure(queue, offset, true)),
             Outcome::Rejected => self.give_back(queue, offset, held, Return::Doomed),
         }
@@ -211,7 +243,9 @@ impl Engine {
         if let Some(queue) = self.state.queues.get_mut(&id) {
             queue.pending_returns += 1;
             self.commit.hurry();
-            self.commit.propose(Record::Return { queue: id, offsets: offset..offset + 1, why }, held.is_durable);
+            // A restart returns it unseen anyway.
+            let is_durable = held.is_durable && why != Return::Unseen;
+            self.commit.propose(Record::Return { queue: id, offsets: offset..offset + 1, why }, is_durable);
         }
     }
 }

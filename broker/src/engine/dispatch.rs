@@ -50,13 +50,14 @@ impl Engine {
         let ended = rounds.find(|round| !matches!(round, Round::Done));
         let queue = self.state.queues.get_mut(&id).expect("a runnable queue exists");
         queue.rotation = rotation;
+        queue.is_draining &= ended.is_some();
         if matches!(ended, Some(Round::OutOfBudget | Round::Damaged(..))) {
             queue.make_runnable(id, &mut self.state.agenda);
         }
         queue.note_departures(id, &mut self.state.agenda);
         if let Some(Round::Damaged(consumer, damage)) = ended {
             self.with_session(consumer.session, |engine, session| {
-                engine.refuse(session, None, Code::Damaged.because(damage.to_string()))
+                engine.cancel(session, consumer.subscription, Code::Damaged.because(damage.to_string()))
             });
         }
     }
@@ -81,7 +82,7 @@ impl Engine {
         let (mut idle, mut round) = (0, Round::Done);
         while idle < tier.len() {
             let (consumer_id, ready) = (tier[0], queue.backlog.ready_len() as usize);
-            if ready == 0 && queue.browsers == 0 {
+            if ready == 0 && queue.browsers == 0 && !queue.is_draining {
                 break;
             }
             if *budget == 0 {
@@ -97,6 +98,9 @@ impl Engine {
             let turn = taker.take(&mut self.store, (ready / tier.len() / tier.len().min(4)).clamp(1, MAX_SHARE));
             *budget = budget.saturating_sub(taker.cost());
             session.unwritten.add(taker.weight);
+            if let Some(token) = matches!(turn, Turn::Idle | Turn::Full).then(|| consumer.end_drain()).flatten() {
+                session.outbox.push(Event::Drained { subscription: consumer_id.subscription, token });
+            }
 
             self.sessions.with_events.extend((first == 0 && !session.outbox.is_empty()).then_some(session.id));
             for event in &session.outbox[first..] {

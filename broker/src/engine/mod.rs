@@ -13,6 +13,7 @@ mod consumers;
 mod departures;
 mod disk_space;
 mod dispatch;
+mod lines;
 mod reporting;
 mod reserve;
 mod routing;
@@ -32,6 +33,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 pub(crate) use consumers::ConsumerId;
+pub(crate) use lines::Waiter;
 pub(crate) use sessions::{Request, SessionId};
 use spillway_journal::StorageError;
 use spillway_journal::disk::Disk;

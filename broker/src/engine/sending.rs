@@ -10,7 +10,7 @@ use super::admission::Obstacle;
 use super::routing::{Create, Origin, Plan, Route};
 use super::sessions::{Session, Setback};
 use crate::state::{Digest, LastValues, Record};
-use crate::{Code, DUPLICATE_ID, Destination, Refusal, TransactionId};
+use crate::{Code, DUPLICATE_ID, Destination, Refusal, TransactionId, UploadId};
 
 impl Engine {
     #[inline]
@@ -19,20 +19,18 @@ impl Engine {
         session: &mut Session,
         to: &Arc<Destination>,
         message: &mut Message,
-        ends_upload: bool,
+        upload: Option<UploadId>,
         transaction: Option<TransactionId>,
     ) -> Result<(), Setback> {
         let route = self.resolve(to, Create::IfAllowed)?;
-        if ends_upload {
-            message.large = session.upload.map(|upload| upload.body());
+        if let Some(id) = upload {
+            message.large = session.uploads.get(&id).cloned().transpose()?;
         }
         match transaction {
             Some(transaction) => self.send_in_transaction(session, transaction, to, route, message)?,
             None => self.accept(route, message, session.origin(), Engine::admit)?,
         }
-        if ends_upload {
-            self.end_upload(session);
-        }
+        upload.into_iter().for_each(|id| self.end_upload(session, id));
         Ok(())
     }
 

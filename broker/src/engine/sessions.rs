@@ -1,6 +1,6 @@
-//! The engine's end of each connection: takes its operations in order, and parks those that must wait.
+//! The engine's end of each connection: takes its operations in order, and answers them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -10,30 +10,23 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::Engine;
 use super::bodies::Upload;
 use super::consumers::{Consumer, ConsumerId};
-use super::routing::Origin;
+use super::lines::{Line, Wait, Waiter};
+use super::routing::{Create, Origin};
 use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
-use crate::state::AddressId;
-use crate::{Code, Config, Event, IdMap, Op, QueueId, Refusal, SubscriptionId, TransactionId};
+use crate::{
+    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, QueueId, Refusal, SubscriptionId, TransactionId,
+    UploadId,
+};
 
 pub type SessionId = u64;
 
 #[derive(Debug)]
 pub struct Request {
     pub number: u64,
+    pub line: LineId,
     pub is_awaited: bool,
     pub op: Op,
-}
-
-/// What an operation is waiting for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
-    /// Room in an address.
-    Address(AddressId),
-    /// Disk space, or page writes to catch up.
-    Disk,
-    /// Its own large transaction to be published.
-    Publication,
 }
 
 /// Why an operation was not done.
@@ -61,15 +54,14 @@ pub struct Session {
     pub consumers_by_queue: IdMap<QueueId, SmallVec<[SubscriptionId; 1]>>,
     pub transactions: IdMap<TransactionId, Transaction>,
     pub client_id: Option<String>,
-    pub temporaries: Vec<String>,
-    pub upload: Option<Upload>,
+    holds_client_id: bool,
+    pub temporaries: BTreeSet<String>,
+    pub uploads: IdMap<UploadId, Upload>,
     /// Large bodies that it has been given and may still read, each with how many times.
     pub bodies: IdMap<StageId, u64>,
-    parked: VecDeque<Request>,
-    /// What the first parked request is waiting for.
-    wait: Option<Wait>,
-    /// It has been told that it waits.
-    is_blocked: bool,
+    /// Only those that wait.
+    pub lines: IdMap<LineId, Line>,
+    pub on_refusal: OnRefusal,
     pub is_refused: bool,
 }
 
@@ -81,7 +73,7 @@ impl Session {
 
     /// It is waiting for the broker, not the broker for it.
     pub fn is_waiting(&self) -> bool {
-        self.wait.is_some()
+        !self.lines.is_empty()
     }
 }
 
@@ -90,8 +82,10 @@ pub struct Sessions {
     pub outbound: Arc<Pool>,
     /// Those with events in their outbox.
     pub with_events: Vec<SessionId>,
-    /// Those that wait for the disk.
-    waiting: VecDeque<SessionId>,
+    /// How many connections have each client id, and whether one wants it alone.
+    client_ids: foldhash::HashMap<String, (usize, bool)>,
+    /// The lines that wait for the disk.
+    pub waiting: VecDeque<Waiter>,
     /// Something has happened that they may have been waiting for.
     pub should_retry: bool,
     pub chunk_reads: VecDeque<(SessionId, StageId, u64)>,
@@ -103,6 +97,7 @@ impl Sessions {
             by_id: IdMap::default(),
             outbound: Pool::new((config.global_max_size / 8).clamp(2 << 20, 64 << 20), 1 << 20),
             with_events: Vec::new(),
+            client_ids: Default::default(),
             waiting: VecDeque::new(),
             should_retry: false,
             chunk_reads: VecDeque::new(),
@@ -129,7 +124,7 @@ impl Sessions {
 }
 
 impl Engine {
-    pub(crate) fn open_session(&mut self, id: SessionId, sender: UnboundedSender<Vec<Event>>) {
+    pub(crate) fn open_session(&mut self, id: SessionId, sender: UnboundedSender<Vec<Event>>, on_refusal: OnRefusal) {
         if self.is_stopping {
             return;
         }
@@ -143,12 +138,12 @@ impl Engine {
             consumers_by_queue: IdMap::default(),
             transactions: IdMap::default(),
             client_id: None,
-            temporaries: Vec::new(),
-            upload: None,
+            holds_client_id: false,
+            temporaries: BTreeSet::new(),
+            uploads: IdMap::default(),
             bodies: IdMap::default(),
-            parked: VecDeque::new(),
-            wait: None,
-            is_blocked: false,
+            lines: IdMap::default(),
+            on_refusal,
             is_refused: false,
         };
         self.sessions.by_id.insert(id, Box::new(session));
@@ -156,13 +151,10 @@ impl Engine {
 
     pub(crate) fn close_session(&mut self, id: SessionId) {
         let Some(mut session) = self.sessions.by_id.remove(&id) else { return };
-        self.abort_all(&mut session);
-        self.unsubscribe_all(&mut session, false);
+        self.drop_lines(&mut session);
+        self.end_consuming(&mut session, Leaving::Unsure);
         self.release_bodies(&mut session);
-        session.temporaries.iter().for_each(|name| self.delete_temporary(name));
-        if let Some(Wait::Address(address)) = session.wait {
-            self.state.addresses.entry(address).and_modify(|address| address.waiters.retain(|waiter| *waiter != id));
-        }
+        session.temporaries.clone().iter().for_each(|name| self.delete_temporary(&mut session, name));
     }
 
     pub(super) fn close_all_sessions(&mut self) {
@@ -185,167 +177,134 @@ impl Engine {
                 session.unwritten.remove(taken);
                 engine.resume_starved(session);
             }
-            for mut request in requests {
-                if session.is_refused {
-                    return;
-                }
-                let is_in_line = request.op.keeps_order() && session.wait.is_some();
-                if is_in_line || !engine.attempt(session, &mut request) {
-                    session.parked.push_back(request);
+            for request in requests {
+                if !session.is_refused {
+                    engine.enter_line(session, request);
                 }
             }
-            engine.report_blocking(session);
         });
     }
 
-    /// Waiting for the disk to catch up is not being blocked: it ends by itself.
-    fn report_blocking(&self, session: &mut Session) {
-        let is_blocked = match session.wait {
-            Some(Wait::Address(_)) => true,
-            Some(Wait::Disk) => self.disk_space.is_short(),
-            Some(Wait::Publication) => false,
-            None => {
-                session.parked.shrink_to_fit();
-                false
-            }
-        };
-        if std::mem::replace(&mut session.is_blocked, is_blocked) != is_blocked {
-            session.outbox.push(Event::Blocked(is_blocked));
-        }
-    }
-
-    /// Returns false if the request has to wait, and is then untouched.
+    /// A request that has to wait is left untouched.
     #[inline]
-    fn attempt(&mut self, session: &mut Session, request: &mut Request) -> bool {
-        let weight = request.op.weight();
-        let result = self.perform(session, &mut request.op);
+    pub(super) fn attempt(&mut self, session: &mut Session, request: &mut Request) -> Result<(), Wait> {
+        let (number, weight) = (request.number, request.op.weight());
+        let result = self.perform(session, request.line, &mut request.op);
         if request.is_awaited || request.op.keeps_order() {
             self.commit.hurry();
         }
         match result {
-            Ok(()) => {
-                self.commit.tell(session.id, Event::Confirmed { ops: request.number..request.number + 1, weight })
-            }
-            Err(Setback::Refused(refusal)) => self.refuse(session, Some(request.number), refusal),
-            Err(Setback::Wait(wait)) => {
-                session.wait = Some(wait);
-                match wait {
-                    Wait::Address(address) => self.state.address_mut(address).waiters.push_back(session.id),
-                    Wait::Disk => self.sessions.waiting.push_back(session.id),
-                    Wait::Publication => {}
-                }
-                return false;
-            }
+            Ok(()) => self.commit.tell(session.id, Event::Confirmed { ops: number..number + 1, weight }),
+            Err(Setback::Refused(refusal)) => self.decline(session, request, weight, refusal),
+            Err(Setback::Wait(wait)) => return Err(wait),
         }
         self.commit.allow_cut();
-        true
+        Ok(())
     }
 
     #[inline]
-    fn perform(&mut self, session: &mut Session, op: &mut Op) -> Result<(), Setback> {
+    fn perform(&mut self, session: &mut Session, line: LineId, op: &mut Op) -> Result<(), Setback> {
         match op {
-            Op::Send { to, message, ends_upload, transaction } => {
-                return self.send(session, to, message, *ends_upload, *transaction);
-            }
-            Op::Chunk { to, bytes, is_durable } => return self.add_chunk(session, to, bytes, *is_durable),
-            Op::Commit(id) => return self.commit_transaction(session, *id),
+            Op::Send { to, message, upload, transaction } => self.send(session, to, message, *upload, *transaction)?,
+            Op::Chunk { upload, to, bytes, is_durable } => self.add_chunk(session, *upload, to, bytes, *is_durable)?,
+            Op::DropUpload(id) => self.end_upload(session, *id),
+            Op::Commit(id) => self.commit_transaction(session, line, *id)?,
             Op::Abort(id) => self.abort(session, *id),
             Op::Barrier => {}
             Op::Refuse(refusal) | Op::Interrupt(refusal) => return Err(refusal.clone().into()),
-            Op::Identify { client_id } => session.client_id = Some(std::mem::take(client_id)),
+            Op::Identify { client_id, is_sole } => self.identify(session, client_id, *is_sole)?,
+            Op::Resolve(to) => _ = self.resolve(to, Create::IfAllowed)?,
             Op::CreateTemporary { name, routing } => self.create_temporary(session, name, *routing)?,
+            Op::DeleteTemporary { name } => self.delete_temporary(session, name),
             Op::Subscribe(subscribe) => self.subscribe(session, subscribe)?,
-            Op::Unsubscribe(id) => self.unsubscribe(session, *id, false),
-            Op::UnsubscribeAll { is_lost } => self.end_consuming(session, *is_lost),
-            Op::DeleteSubscription { queue } => self.delete_subscription(queue)?,
-            Op::Settle { queue, offset, subscription, outcome, transaction } => {
-                self.settle(session, *queue, *offset, *subscription, *outcome, *transaction)?;
+            Op::Flow { subscription, limit, drain } => self.flow(session, *subscription, *limit, *drain),
+            Op::Shun { subscription, offsets } => {
+                session.consumers.entry(*subscription).and_modify(|consumer| consumer.shun(offsets.clone()));
             }
+            Op::Unsubscribe(id, leaving) => self.unsubscribe(session, *id, *leaving),
+            Op::UnsubscribeAll(leaving) => self.end_consuming(session, *leaving),
+            Op::DeleteSubscription { queue } => self.delete_subscription(queue)?,
+            Op::Settle(settle) => self.settle(session, settle)?,
             Op::ReadChunk { stage, index } => self.sessions.chunk_reads.push_back((session.id, *stage, *index)),
             Op::ReleaseBody(stage) => self.release_body(session, *stage),
+            Op::Spill => self.spill(session),
             Op::CheckDeadlock => self.check_deadlock(session)?,
         }
         Ok(())
     }
 
+    fn identify(&mut self, session: &mut Session, client_id: &str, is_sole: bool) -> Result<(), Refusal> {
+        let (holders, is_held_alone) = self.sessions.client_ids.entry(client_id.to_owned()).or_insert((0, is_sole));
+        if *holders > 0 && (is_sole || *is_held_alone) {
+            return Err(Code::ClientIdInUse.because(format!("another connection has the client id {client_id:?}")));
+        }
+        *holders += 1;
+        (session.client_id, session.holds_client_id) = (Some(client_id.to_owned()), true);
+        Ok(())
+    }
+
     /// Transactions whose commit is not already in line can never commit, so their deliveries go back too.
-    fn end_consuming(&mut self, session: &mut Session, is_lost: bool) {
-        let is_committing = |id: &TransactionId| {
-            session.parked.iter().any(|request| matches!(request.op, Op::Commit(parked) if parked == *id))
-        };
+    fn end_consuming(&mut self, session: &mut Session, leaving: Leaving) {
+        let parked = session.lines.values().flat_map(|line| &line.parked);
+        let committing: BTreeSet<TransactionId> =
+            parked.filter_map(|request| if let Op::Commit(id) = request.op { Some(id) } else { None }).collect();
         let abandoned: Vec<TransactionId> =
-            session.transactions.keys().copied().filter(|id| !is_committing(id)).collect();
-        abandoned.into_iter().for_each(|id| self.abort(session, id));
-        self.unsubscribe_all(session, is_lost);
+            session.transactions.keys().copied().filter(|id| !committing.contains(id)).collect();
+        for id in abandoned {
+            // What a lost consumer had settled counts as what it held: only its oldest uses up an attempt.
+            if leaving != Leaving::Clean {
+                session.transactions.entry(id).and_modify(Transaction::unsettle);
+            }
+            self.abort(session, id);
+        }
+        self.unsubscribe_all(session, leaving);
+        if let Some(client_id) = session.client_id.as_ref().filter(|_| std::mem::take(&mut session.holds_client_id))
+            && let Some((holders, _)) = self.sessions.client_ids.get_mut(client_id)
+        {
+            *holders -= 1;
+            if *holders == 0 {
+                self.sessions.client_ids.remove(client_id);
+            }
+        }
+    }
+
+    /// Whatever the operation was a part of is refused with it.
+    #[cold]
+    fn decline(&mut self, session: &mut Session, request: &Request, weight: u64, refusal: Refusal) {
+        match request.op {
+            _ if session.on_refusal == OnRefusal::End => return self.refuse(session, Some(request.number), refusal),
+            Op::Refuse(_) | Op::Interrupt(_) | Op::Identify { .. } | Op::CheckDeadlock => {
+                return self.refuse(session, Some(request.number), refusal);
+            }
+            Op::Chunk { upload, .. } => self.spoil_upload(session, upload, &refusal),
+            Op::Send { upload, transaction, .. } => {
+                upload.into_iter().for_each(|id| self.end_upload(session, id));
+                transaction.into_iter().for_each(|id| self.spoil(session, id, &refusal));
+            }
+            Op::Settle(ref settle) => settle.transaction.into_iter().for_each(|id| self.spoil(session, id, &refusal)),
+            Op::Commit(id) => self.abort(session, id),
+            _ => {}
+        }
+        self.commit.tell(session.id, Event::Declined { op: request.number, weight, refusal });
+    }
+
+    /// Ends a subscription, or with it a session that cannot be told so.
+    pub(super) fn cancel(&mut self, session: &mut Session, subscription: SubscriptionId, refusal: Refusal) {
+        if session.on_refusal == OnRefusal::End {
+            return self.refuse(session, None, refusal);
+        }
+        self.unsubscribe(session, subscription, Leaving::Unsure);
+        self.commit.hurry();
+        self.commit.tell(session.id, Event::Cancelled { subscription, refusal });
     }
 
     /// Ends a session. It hears why after the confirms of all that it did before.
     pub(super) fn refuse(&mut self, session: &mut Session, op: Option<u64>, refusal: Refusal) {
         if !std::mem::replace(&mut session.is_refused, true) {
-            session.parked.clear();
+            self.drop_lines(session);
             self.commit.hurry();
             self.commit.tell(session.id, Event::Refused { op, refusal });
-            self.end_consuming(session, false);
-        }
-    }
-
-    fn check_deadlock(&self, session: &Session) -> Result<(), Refusal> {
-        let mut holding = session.consumers.values().filter(|consumer| !consumer.unacked.is_empty());
-        let place = match session.wait {
-            Some(Wait::Address(id)) if holding.any(|consumer| consumer.address == id) => {
-                format!("in {:?}", self.state.addresses[&id].definition.name)
-            }
-            Some(Wait::Disk) if self.disk_space.is_short() && holding.next().is_some() => "on the disk".to_owned(),
-            _ => return Ok(()),
-        };
-        Err(Code::Deadlock.because(format!(
-            "this connection's sends wait for room {place}, and its acknowledgements are stuck behind them; \
-             consume on another connection, or wait for receipts"
-        )))
-    }
-
-    pub(super) fn resume_senders(&mut self) {
-        let mut waiters = Vec::new();
-        while let Some(id) = self.state.agenda.relieved.pop() {
-            if let Some(address) = self.state.addresses.get_mut(&id) {
-                self.alarms.watch(id, address);
-                waiters.extend(address.waiters.drain(..));
-            }
-        }
-        if std::mem::take(&mut self.sessions.should_retry) {
-            waiters.extend(self.sessions.waiting.drain(..));
-        }
-        // One that gets through is likely to use up the room, so the next time the others go before it.
-        let served: Vec<SessionId> = waiters.into_iter().filter(|&id| self.resume_session(id)).collect();
-        served.into_iter().for_each(|id| self.move_to_back(id));
-    }
-
-    /// Returns whether anything that was parked got done.
-    pub(super) fn resume_session(&mut self, id: SessionId) -> bool {
-        let mut has_progressed = false;
-        self.with_session(id, |engine, session| {
-            session.wait = None;
-            while let Some(mut request) = session.parked.pop_front() {
-                if !engine.attempt(session, &mut request) {
-                    session.parked.push_front(request);
-                    break;
-                }
-                has_progressed = true;
-            }
-            engine.report_blocking(session);
-        });
-        has_progressed
-    }
-
-    fn move_to_back(&mut self, id: SessionId) {
-        let line = match self.sessions.by_id.get(&id).and_then(|session| session.wait) {
-            Some(Wait::Address(address)) => &mut self.state.address_mut(address).waiters,
-            Some(Wait::Disk) => &mut self.sessions.waiting,
-            _ => return,
-        };
-        if let Some(index) = line.iter().position(|waiter| *waiter == id) {
-            line.remove(index);
-            line.push_back(id);
+            self.end_consuming(session, Leaving::Unsure);
         }
     }
 

@@ -4,14 +4,17 @@ use spillway_settings::RoutingType;
 
 use super::Engine;
 use super::consumers::{Consumer, ConsumerId, Mode};
-use super::routing::{Create, Via};
+use super::routing::{Create, Route, Via};
 use super::sessions::Session;
 use crate::state::{AddressId, Lifetime, Local, QueueDefinition, Return};
-use crate::{Code, QueueId, Refusal, Subscribe, SubscriptionId};
+use crate::{Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId};
 
 impl Engine {
     pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Refusal> {
-        let route = self.resolve(&subscribe.from, Create::IfAllowed)?;
+        let route = match &subscribe.from {
+            Some(from) => self.resolve(from, Create::IfAllowed)?,
+            None => self.resume_subscription(session, subscribe)?,
+        };
         let address = &self.state.addresses[&route.address];
         if address.owner.is_some_and(|owner| owner != session.id) {
             return Err(
@@ -28,7 +31,7 @@ impl Engine {
                 self.subscription_queue(session, route.address, subscribe)?
             }
             (Via::Kind(RoutingType::Anycast) | Via::BothKinds, _) => {
-                let namesake = self.state.queue_names.get(&subscribe.from.address).copied();
+                let namesake = self.state.queue_names.get(&address.definition.name).copied();
                 namesake.filter(|id| address.anycast.contains(id)).unwrap_or(address.anycast[0])
             }
         };
@@ -61,6 +64,14 @@ impl Engine {
             });
         });
         Ok(())
+    }
+
+    fn resume_subscription(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<Route, Refusal> {
+        let id = self.subscription_named(subscribe.named.as_ref().map_or("", |named| &named.queue))?;
+        let QueueDefinition { address, ref options, .. } = self.state.queues[&id].definition;
+        let topic = self.state.addresses[&address].definition.name.clone();
+        session.outbox.push(Event::Resumed { subscription: subscribe.id, topic, selector: options.filter.clone() });
+        Ok(Route { address, via: Via::Queue(id), asked: None })
     }
 
     /// Finds or makes the queue. As JMS has it, a name used again with another topic or selector starts afresh.
@@ -108,30 +119,34 @@ impl Engine {
         self.create_queue(wanted)
     }
 
-    pub(super) fn delete_subscription(&mut self, name: &str) -> Result<(), Refusal> {
+    fn subscription_named(&self, name: &str) -> Result<QueueId, Refusal> {
         let id = self.state.queue_named(name).map_err(|_| Refusal::not_found("durable subscription", name))?;
-        let queue = &self.state.queues[&id];
-        if queue.definition.routing != RoutingType::Multicast {
+        if self.state.queues[&id].definition.routing != RoutingType::Multicast {
             return Err(Code::Conflict.because(format!("{name:?} is a queue, not a durable subscription")));
         }
-        if !queue.consumers.is_empty() {
+        Ok(id)
+    }
+
+    pub(super) fn delete_subscription(&mut self, name: &str) -> Result<(), Refusal> {
+        let id = self.subscription_named(name)?;
+        if !self.state.queues[&id].consumers.is_empty() {
             return Err(Code::Conflict.because(format!("the subscription {name:?} is in use")));
         }
         self.delete_queue(id);
         Ok(())
     }
 
-    pub(super) fn unsubscribe_all(&mut self, session: &mut Session, is_lost: bool) {
+    pub(super) fn unsubscribe_all(&mut self, session: &mut Session, leaving: Leaving) {
         session
             .consumers
             .keys()
             .copied()
             .collect::<Vec<_>>()
             .into_iter()
-            .for_each(|id| self.unsubscribe(session, id, is_lost));
+            .for_each(|id| self.unsubscribe(session, id, leaving));
     }
 
-    pub(super) fn unsubscribe(&mut self, session: &mut Session, subscription: SubscriptionId, is_lost: bool) {
+    pub(super) fn unsubscribe(&mut self, session: &mut Session, subscription: SubscriptionId, leaving: Leaving) {
         let Some(consumer) = session.consumers.remove(&subscription) else { return };
         let (id, queue_id) = (ConsumerId { session: session.id, subscription }, consumer.queue);
         if let Some(on_queue) = session.consumers_by_queue.get_mut(&queue_id) {
@@ -172,7 +187,11 @@ impl Engine {
         // Only the oldest can have been the one that broke the consumer. The rest were merely prefetched.
         for (index, (offset, held)) in consumer.unacked.into_iter().enumerate().filter(|_| consumer.mode == Mode::Take)
         {
-            let why = if is_lost && index == 0 { self.after_failure(queue_id, offset, false) } else { Return::Seen };
+            let why = match leaving {
+                Leaving::Lost if index == 0 => self.after_failure(queue_id, offset, false),
+                Leaving::Lost | Leaving::Unsure => Return::Seen,
+                Leaving::Clean => Return::Unseen,
+            };
             self.give_back(queue_id, offset, held, why);
         }
         if is_unused {

@@ -28,7 +28,7 @@ impl Engine {
         }
         let address = self.find_or_create_address(name, Some(routing), Lifetime::Temporary)?;
         self.state.address_mut(address).owner = Some(session.id);
-        session.temporaries.push(name.to_owned());
+        session.temporaries.insert(name.to_owned());
         self.temporaries.entry(local_name(name).to_owned()).or_default().insert(address);
         if routing == RoutingType::Anycast {
             let settings = &self.state.addresses[&address].settings;
@@ -37,11 +37,15 @@ impl Engine {
         Ok(())
     }
 
-    /// The session's own consumers of it must have left.
-    pub(super) fn delete_temporary(&mut self, name: &str) {
-        if let Ok(id) = self.state.address_named(name) {
-            self.delete_address(id);
+    pub(super) fn delete_temporary(&mut self, session: &mut Session, name: &str) {
+        let Some(id) = self.state.address_named(name).ok().filter(|_| session.temporaries.remove(name)) else { return };
+        let queues = self.state.addresses[&id].bound_queues();
+        let own: Vec<_> =
+            queues.filter_map(|queue| session.consumers_by_queue.get(&queue)).flatten().copied().collect();
+        for subscription in own {
+            self.cancel(session, subscription, Code::NotFound.because("the temporary destination was deleted"));
         }
+        self.delete_address(id);
     }
 
     pub(super) fn forget_temporary(&mut self, name: &str, id: u64) {

@@ -133,7 +133,9 @@ impl Engine {
         queue.is_deleted = true;
         self.commit.propose(Record::DeleteQueue(id), is_durable);
         for consumer in consumers.into_iter().chain(browsers) {
-            self.with_session(consumer.session, |engine, session| engine.refuse(session, None, refusal.clone()));
+            self.with_session(consumer.session, |engine, session| {
+                engine.cancel(session, consumer.subscription, refusal.clone())
+            });
         }
     }
 
@@ -150,9 +152,8 @@ impl Engine {
         let AddressDefinition { name, lifetime, .. } = self.state.addresses[&id].definition.clone();
         self.forget_temporary(&name, id);
         self.commit.propose(Record::DeleteAddress(id), lifetime.is_durable());
-        for waiter in std::mem::take(&mut self.state.address_mut(id).waiters) {
-            self.resume_session(waiter);
-        }
+        self.sessions.waiting.extend(std::mem::take(&mut self.state.address_mut(id).waiters));
+        self.sessions.should_retry = true;
     }
 
     /// An address that a client made, and that has no queue and nothing else to remember.

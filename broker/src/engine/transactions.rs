@@ -14,10 +14,13 @@ use spillway_paging::{Tally, Unavailable};
 use super::Engine;
 use super::admission::Obstacle;
 use super::consumers::Held;
+use super::lines::{Wait, Waiter};
 use super::routing::{Create, Origin, Route};
-use super::sessions::{Session, SessionId, Setback, Wait};
+use super::sessions::{Session, SessionId, Setback};
 use crate::state::{AddressId, Queue, Record, Return, STAGING};
-use crate::{Code, Config, Destination, IdMap, Outcome, QueueId, Refusal, SubscriptionId, TransactionId};
+use crate::{
+    Code, Config, Destination, IdMap, LineId, OnRefusal, Outcome, QueueId, Refusal, SubscriptionId, TransactionId,
+};
 
 /// What one transaction keeps in memory before its sends are staged.
 const MAX_BUFFERED: u64 = 1 << 20;
@@ -33,12 +36,14 @@ pub struct Settlement {
     pub offset: u64,
     pub held: Held,
     pub outcome: Outcome,
+    pub is_final: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Transaction {
     sends: Vec<(Arc<Destination>, Message)>,
-    began: Duration,
+    /// When it first sent. One that only settles holds no more than a consumer may, and so has no time-out.
+    began: Option<Duration>,
     buffered: u64,
     stage: Option<StageId>,
     /// The large bodies of its sends.
@@ -49,6 +54,8 @@ pub struct Transaction {
     consumed_bytes: u64,
     /// It is committed, and its sends are being published.
     is_publishing: bool,
+    /// Why it cannot commit.
+    failure: Option<Refusal>,
 }
 
 impl Transaction {
@@ -68,6 +75,11 @@ impl Transaction {
         Ok(())
     }
 
+    /// Has a rollback leave every delivery with its consumer.
+    pub fn unsettle(&mut self) {
+        self.settlements.iter_mut().for_each(|settlement| settlement.is_final = false);
+    }
+
     fn memory(&self) -> u64 {
         self.buffered + size_of_val(&self.settlements[..]) as u64
     }
@@ -77,8 +89,8 @@ impl Transaction {
 struct Publication {
     stage: StageId,
     bodies: Vec<StageId>,
-    /// Told when it is done.
-    session: Option<SessionId>,
+    /// Goes on when it is done.
+    waiter: Option<Waiter>,
     /// Its last records have been applied.
     is_due: bool,
 }
@@ -95,17 +107,6 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    #[inline]
-    pub fn open<'a>(
-        &mut self,
-        of_session: &'a mut IdMap<TransactionId, Transaction>,
-        id: TransactionId,
-        now: Duration,
-    ) -> &'a mut Transaction {
-        self.needs_tick = true;
-        of_session.entry(id).or_insert_with(|| Transaction { began: now, ..Transaction::default() })
-    }
-
     pub fn add_settlement(&mut self, transaction: &mut Transaction, settlement: Settlement) {
         self.memory += size_of::<Settlement>() as u64;
         transaction.consumed_bytes += if settlement.outcome == Outcome::Consumed { settlement.held.size } else { 0 };
@@ -137,7 +138,10 @@ impl Engine {
     ) -> Result<(), Setback> {
         let plan = self.plan(route, message, session.origin());
         self.check_last_values(&plan, message)?;
-        let transaction = self.transactions.open(&mut session.transactions, id, self.now.steady);
+        let transaction = session.transactions.entry(id).or_default();
+        transaction.failure.clone().map_or(Ok(()), Err)?;
+        transaction.began.get_or_insert(self.now.steady);
+        self.transactions.needs_tick = true;
         let weight = message.sections.len() as u64 + SEND_OVERHEAD;
         let is_crowded =
             self.transactions.memory > self.config.global_max_size / 8 && transaction.buffered > MAX_BUFFERED / 64;
@@ -166,12 +170,18 @@ impl Engine {
         self.transactions.memory -= std::mem::take(&mut transaction.buffered);
     }
 
-    pub(super) fn commit_transaction(&mut self, session: &mut Session, id: TransactionId) -> Result<(), Setback> {
+    pub(super) fn commit_transaction(
+        &mut self,
+        session: &mut Session,
+        line: LineId,
+        id: TransactionId,
+    ) -> Result<(), Setback> {
         let Some(transaction) = session.transactions.get(&id) else { return Ok(()) };
         if transaction.is_publishing {
             session.transactions.remove(&id);
             return Ok(());
         }
+        transaction.failure.clone().map_or(Ok(()), Err)?;
         self.admit_transaction(transaction)?;
         // Resolved before anything is proposed, since a refusal must leave no part of it behind.
         let routes: Result<Vec<Option<Route>>, Refusal> =
@@ -195,7 +205,12 @@ impl Engine {
             return Ok(());
         };
         self.commit.propose(Record::CommitStage(stage), true);
-        self.await_round(Publication { stage, bodies: transaction.bodies, session: Some(session.id), is_due: false });
+        self.await_round(Publication {
+            stage,
+            bodies: transaction.bodies,
+            waiter: Some(Waiter { session: session.id, line }),
+            is_due: false,
+        });
         session.transactions.insert(id, Transaction { is_publishing: true, ..Transaction::default() });
         Err(Setback::Wait(Wait::Publication))
     }
@@ -213,17 +228,30 @@ impl Engine {
             return;
         }
         let (limit, mut late) = (Duration::from_millis(self.config.transaction_timeout), Vec::new());
-        for session in self.sessions.by_id.values().filter(|session| !session.transactions.is_empty()) {
-            self.transactions.needs_tick = true;
-            let is_late = |transaction: &Transaction| self.now.steady - transaction.began > limit;
-            late.extend((!session.is_waiting() && session.transactions.values().any(is_late)).then_some(session.id));
+        for session in self.sessions.by_id.values() {
+            for (&id, began) in session.transactions.iter().filter_map(|(id, open)| Some((id, open.began?))) {
+                self.transactions.needs_tick = true;
+                late.extend((!session.is_waiting() && self.now.steady - began > limit).then_some((session.id, id)));
+            }
         }
-        for id in late {
+        for (session, id) in late {
             let refusal = Code::TimedOut.because(format!(
                 "a transaction was open for longer than transaction-timeout = {limit:?}, and is rolled back"
             ));
-            self.with_session(id, |engine, session| engine.refuse(session, None, refusal));
+            self.with_session(session, |engine, session| match session.on_refusal {
+                OnRefusal::End => engine.refuse(session, None, refusal),
+                OnRefusal::GoOn => engine.spoil(session, id, &refusal),
+            });
         }
+    }
+
+    /// Drops its sends, and has its commit refused. What it has settled waits for that, or for an abort.
+    pub(super) fn spoil(&mut self, session: &mut Session, id: TransactionId, refusal: &Refusal) {
+        let transaction = session.transactions.entry(id).or_default();
+        let settlements = std::mem::take(&mut transaction.settlements);
+        let failure = transaction.failure.take().or_else(|| Some(refusal.clone()));
+        self.abort(session, id);
+        session.transactions.insert(id, Transaction { settlements, failure, ..Transaction::default() });
     }
 
     /// A transaction is admitted whole, and what it acknowledges counts as room.
@@ -254,13 +282,15 @@ impl Engine {
         Ok(())
     }
 
-    /// Undone settlements go back to their consumers, still unacknowledged.
+    /// Undone settlements go back to their consumers, still unacknowledged, unless they were final.
     pub(super) fn abort(&mut self, session: &mut Session, id: TransactionId) {
         let Some(transaction) = session.transactions.remove(&id) else { return };
         self.transactions.memory -= transaction.memory();
         transaction.bodies.into_iter().chain(transaction.stage).for_each(|stage| self.unuse_after_commit(stage));
-        for Settlement { queue, subscription, offset, held, .. } in transaction.settlements.into_iter().rev() {
+        for Settlement { queue, subscription, offset, held, is_final, .. } in transaction.settlements.into_iter().rev()
+        {
             match session.consumers.get_mut(&subscription) {
+                _ if is_final => self.conclude(queue, offset, held, Outcome::Failed),
                 Some(consumer) => {
                     consumer.hold(offset, held);
                     consumer.unacked.to_front(&offset);
@@ -268,10 +298,6 @@ impl Engine {
                 None => self.give_back(queue, offset, held, Return::Seen),
             }
         }
-    }
-
-    pub(super) fn abort_all(&mut self, session: &mut Session) {
-        session.transactions.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.abort(session, id));
     }
 
     /// After a restart: committed stages are published, and every stage that nothing uses is dropped.
@@ -282,7 +308,7 @@ impl Engine {
                 self.transactions.publications.push_back(Publication {
                     stage: id,
                     bodies: Vec::new(),
-                    session: None,
+                    waiter: None,
                     is_due: true,
                 });
             }
@@ -317,9 +343,10 @@ impl Engine {
                     .into_iter()
                     .chain([publication.stage])
                     .for_each(|stage| self.state.unuse_stage(stage));
-                publication.session.map(|session| self.resume_session(session));
+                publication.waiter.map(|waiter| self.resume_line(waiter));
             } else {
-                match self.publish_round(publication.stage, publication.session) {
+                let session = publication.waiter.map(|waiter| waiter.session);
+                match self.publish_round(publication.stage, session) {
                     Ok(true) => self.await_round(publication),
                     Ok(false) => self.transactions.publications.push_back(publication),
                     Err(refusal) => {
@@ -329,7 +356,7 @@ impl Engine {
                             // Any body without a user may be one of its own.
                             self.state.stages.values_mut().for_each(|stage| stage.users = stage.users.max(1));
                         }
-                        self.with_session(publication.session.unwrap_or_default(), |engine, session| {
+                        self.with_session(session.unwrap_or_default(), |engine, session| {
                             engine.refuse(session, None, refusal)
                         });
                     }

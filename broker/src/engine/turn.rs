@@ -167,7 +167,9 @@ impl Taker<'_> {
     #[inline]
     fn claim(&mut self, offset: u64, message: &Message) -> Claim {
         let consumer = &mut *self.consumer;
-        if consumer.selector.as_ref().is_some_and(|selector| !selector.matches(message, self.address)) {
+        if consumer.selector.as_ref().is_some_and(|selector| !selector.matches(message, self.address))
+            || consumer.shunned.contains(offset)
+        {
             return Claim::Taken;
         }
         let is_grouped = message.header.grouped && consumer.mode == Mode::Take;
@@ -188,6 +190,7 @@ impl Taker<'_> {
         let (subscription, count) = (self.id.subscription, self.queue.backlog.delivery_count(offset));
         let delivery = Delivery { subscription, queue: self.consumer.queue, offset, count, message: message.clone() };
         self.weight += delivery.weight();
+        self.consumer.delivered += 1;
         self.outbox.push(Event::Delivery(delivery));
     }
 }

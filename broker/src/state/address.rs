@@ -11,7 +11,7 @@ use spillway_settings::{AddressSettings, FullPolicy, RoutingType};
 use super::tables::DuplicateIds;
 use super::{AddressId, Lifetime};
 use crate::QueueId;
-use crate::engine::SessionId;
+use crate::engine::{SessionId, Waiter};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AddressDefinition {
@@ -84,8 +84,8 @@ pub struct Address {
 
     pub settings: AddressSettings,
     pub max_size_bytes: u64,
-    /// Sessions whose sends wait for room here.
-    pub waiters: VecDeque<SessionId>,
+    /// Lines whose sends wait for room here.
+    pub waiters: VecDeque<Waiter>,
     pub alarms: Vec<Alarm>,
     pub counts: AddressCounts,
 }

@@ -147,6 +147,8 @@ pub struct Queue {
     pub browsers: usize,
     pub rotation: Rotation,
     pub groups: Groups,
+    /// A consumer waits to hear that there is nothing more, and so needs a turn even at an empty queue.
+    pub is_draining: bool,
     /// It is on the agenda for that.
     pub is_departing: bool,
     pub is_runnable: bool,
@@ -169,6 +171,7 @@ impl Queue {
             browsers: 0,
             rotation: Rotation::default(),
             groups: Groups::default(),
+            is_draining: false,
             is_departing: false,
             is_runnable: false,
             has_warned: false,

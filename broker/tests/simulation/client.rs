@@ -6,7 +6,8 @@ use std::task::Poll;
 
 use fastrand::Rng;
 use spillway_broker::{
-    Broker, Code, DUPLICATE_ID, Delivery, Destination, Event, Op, Outcome, RoutingType, Selector, Session, Subscribe,
+    Broker, Code, DUPLICATE_ID, Delivery, Destination, Event, OnRefusal, Op, Outcome, RoutingType, Selector, Session,
+    Settle, Subscribe,
 };
 use spillway_message::value::Value;
 use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation};
@@ -41,7 +42,7 @@ pub struct Client {
 impl Client {
     pub fn new(broker: &Broker, random: &mut Rng) -> Client {
         Client {
-            session: broker.session("simulation".into()),
+            session: broker.session("simulation".into(), OnRefusal::End),
             producer: random.u64(..),
             subscriptions: Vec::new(),
             arriving: VecDeque::new(),
@@ -57,7 +58,8 @@ impl Client {
     pub fn subscribe(&mut self, address: &str, queue: &str, prefetch: u64, key: Option<u64>) {
         let subscribe = Subscribe {
             id: self.subscriptions.len() as u64,
-            from: Destination { address: address.into(), routing: None, queue: Some(queue.into()) },
+            from: Some(Destination { address: address.into(), routing: None, queue: Some(queue.into()) }),
+            limit: u64::MAX,
             named: None,
             selector: key.and_then(|key| Selector::parse(&format!("key = {key}")).unwrap()),
             is_browser: false,
@@ -114,7 +116,7 @@ impl Client {
         if len > CHUNK {
             for chunk in body.chunks(CHUNK) {
                 self.session.push(
-                    Op::Chunk { to: to.clone(), bytes: chunk.to_vec().into(), is_durable: header.durable },
+                    Op::Chunk { upload: 0, to: to.clone(), bytes: chunk.to_vec().into(), is_durable: header.durable },
                     false,
                 );
             }
@@ -122,15 +124,22 @@ impl Client {
             sections.extend_from_slice(&body);
         }
         let transaction = self.transaction.as_ref().map(|(id, _)| *id);
-        let op = Op::Send { to, message: Message::new(header, sections), ends_upload: len > CHUNK, transaction };
+        let op =
+            Op::Send { to, message: Message::new(header, sections), upload: (len > CHUNK).then_some(0), transaction };
         self.push(op, effect, model, true);
     }
 
     pub fn settle(&mut self, index: usize, outcome: Outcome, model: &mut Model, is_awaited: bool) {
         let Received { copy, delivery, .. } = self.received.remove(index);
         let transaction = self.transaction.as_ref().map(|(id, _)| *id);
-        let op =
-            Op::Settle { queue: delivery.queue, offset: delivery.offset, subscription: None, outcome, transaction };
+        let op = Op::Settle(Settle {
+            queue: delivery.queue,
+            offsets: delivery.offset..delivery.offset + 1,
+            subscription: None,
+            outcome,
+            transaction,
+            is_final: false,
+        });
         let removes = if outcome == Outcome::Consumed { vec![copy] } else { Vec::new() };
         self.push(op, Effect { adds: Vec::new(), removes }, model, is_awaited);
     }
@@ -217,7 +226,7 @@ impl Client {
                     delivery,
                 });
             }
-            Event::Chunk { stage, bytes } => {
+            Event::Chunk { stage, bytes, .. } => {
                 let is_short = |received: &&mut Received| {
                     received.delivery.message.large.is_some_and(|body| body.len > received.body.len() as u64)
                 };
@@ -225,7 +234,7 @@ impl Client {
                 assert_eq!(received.delivery.message.large.unwrap().stage, stage);
                 received.body.extend_from_slice(&bytes);
             }
-            Event::Blocked(_) | Event::Browsed(_) => {}
+            _ => {}
         }
     }
 }

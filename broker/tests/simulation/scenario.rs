@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::json;
-use spillway_broker::{Op, Outcome, QueueSpec, RoutingType};
+use spillway_broker::{Leaving, Op, Outcome, QueueSpec, RoutingType};
 use spillway_journal::disk::Disk;
 use spillway_settings::{Overrides, SettingsChange};
 
@@ -123,7 +123,10 @@ impl Scenario {
             ),
             88..92 => client.toggle_transaction(random.u8(..4) > 0, model),
             92 => {
-                client.session.push(Op::UnsubscribeAll { is_lost: random.bool() }, true);
+                client.session.push(
+                    Op::UnsubscribeAll([Leaving::Clean, Leaving::Unsure, Leaving::Lost][random.usize(..3)]),
+                    true,
+                );
                 clients.swap_remove(index);
             }
             93 => self.operate(address, queue),

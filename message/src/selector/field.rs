@@ -50,6 +50,7 @@ impl Field {
             "_AMQ_ORIG_QUEUE" => Field::Origin(annotation::ORIGINAL_QUEUE),
             "correlation-id" => Field::Stomp(&Field::CorrelationId),
             "content-type" => Field::Stomp(&Field::Standard(property::CONTENT_TYPE)),
+            "content-encoding" => Field::Stomp(&Field::Standard(property::CONTENT_ENCODING)),
             "reply-to" => Field::Stomp(&Field::Standard(property::REPLY_TO)),
             "type" => Field::Stomp(&Field::Standard(property::SUBJECT)),
             "priority" => Field::Stomp(&Field::Priority),

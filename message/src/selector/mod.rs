@@ -8,6 +8,7 @@ mod like;
 mod operand;
 mod parser;
 
+pub use id::with_text as with_jms_id;
 use std::fmt;
 use std::sync::Arc;
 

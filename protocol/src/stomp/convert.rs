@@ -5,10 +5,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use spillway_broker::{Delivery, Destination, QueueId, Refusal};
 use spillway_message::value::Value;
-use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation};
+use spillway_message::{
+    BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation, property, with_jms_id,
+};
 use spillway_wire::stomp::{FrameWriter, Head};
 
 use super::frames::{flag, invalid, number};
+use crate::{jms, special};
 
 /// What is known of a body that was too large to keep.
 pub struct Upload {
@@ -63,6 +66,7 @@ impl<'a> Envelope<'a> {
                 "priority" => &mut envelope.priority,
                 "expires" => &mut envelope.expires,
                 "content-type" => &mut envelope.properties.content_type,
+                "content-encoding" => &mut envelope.properties.content_encoding,
                 "correlation-id" => &mut envelope.properties.correlation_id,
                 "reply-to" => &mut envelope.properties.reply_to,
                 "type" => &mut envelope.properties.subject,
@@ -101,7 +105,7 @@ impl<'a> Envelope<'a> {
             let priority: u64 = value.trim().parse().map_err(|_| invalid("priority", "a number from 0 to 9", value))?;
             header.priority = priority.min(Header::MAX_PRIORITY.into()) as u8;
         }
-        crate::special::read_properties(self.entries.iter().copied(), &mut header)?;
+        special::read_properties(self.entries.iter().copied(), &mut header)?;
         let (is_text, len) = match upload {
             Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
             None => (head.content_length.is_none() && str::from_utf8(body).is_ok(), body.len()),
@@ -129,6 +133,8 @@ fn is_reserved(name: &str) -> bool {
             | "JMSXDeliveryCount"
             | "offset"
             | "browser"
+            | "amqp-body"
+            | "amqp-message-id"
             | "destination"
     )
 }
@@ -158,43 +164,50 @@ pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [
     }
     // Text that came over STOMP ended at a NUL, so it holds none.
     let may_hold_nul = !header.untyped && (message.large.is_some() || sections.body.contains(&0));
-    if sections.body_kind == BodyKind::Bytes || may_hold_nul {
+    if sections.body_kind != BodyKind::Text || may_hold_nul {
         frame.number("content-length", sections.body.len() as u64 + message.large.map_or(0, |body| body.len));
     }
-    let properties = sections.text_properties();
-    let standard = [
-        ("content-type", properties.content_type),
-        ("correlation-id", properties.correlation_id),
-        ("reply-to", properties.reply_to),
-        ("type", properties.subject),
-        ("JMSXGroupID", properties.group_id),
-    ];
-    for (name, value) in standard {
-        if let Some(value) = value {
-            frame.header(name, value);
-        }
+    if sections.body_kind == BodyKind::Encoded {
+        frame.plain("amqp-body", "sections");
     }
-    let mut origin = [None, None];
-    for (name, value) in sections.annotations.entries() {
-        match name {
-            annotation::ORIGINAL_ADDRESS => origin[0] = value.as_str().map(|value| ("_AMQ_ORIG_ADDRESS", value)),
-            annotation::ORIGINAL_QUEUE => origin[1] = value.as_str().map(|value| ("_AMQ_ORIG_QUEUE", value)),
-            _ => {}
-        }
+    let mut timestamp = Some(header.timestamp);
+    for (index, value) in sections.properties.enumerate() {
+        let name = match (index, value) {
+            (_, Value::Null) => continue,
+            (property::MESSAGE_ID, _) => "amqp-message-id",
+            (property::SUBJECT, _) => "type",
+            (property::REPLY_TO, Value::String(name)) => {
+                let prefix = jms::prefix_of(sections.annotations.get(annotation::REPLY_TO_KIND), name);
+                frame.header("reply-to", &[prefix, name].concat());
+                continue;
+            }
+            (property::CORRELATION_ID, _) => "correlation-id",
+            (property::CONTENT_TYPE, _) => "content-type",
+            (property::CONTENT_ENCODING, _) => "content-encoding",
+            (property::CREATION_TIME, Value::Timestamp(time @ 1..)) => {
+                timestamp = Some(time as u64);
+                continue;
+            }
+            (property::GROUP_ID, _) => "JMSXGroupID",
+            (property::GROUP_SEQUENCE, _) => "JMSXGroupSeq",
+            _ => continue,
+        };
+        // As JMS spells an id that is not text, so that a JMS client knows it again in a reply.
+        let is_typed_id = matches!(index, property::MESSAGE_ID | property::CORRELATION_ID) && value.as_str().is_none();
+        let text = if is_typed_id { with_jms_id(value, str::to_owned).map(Into::into) } else { value.to_text() };
+        text.map(|text| frame.header(name, &text));
     }
-    for (name, value) in origin.into_iter().flatten() {
+    let origin: SmallVec<[_; 2]> = special::origin_of(&sections).collect();
+    for (name, value) in &origin {
         frame.header(name, value);
     }
-    let mut has_timestamp = false;
     for (name, value) in sections.application_properties.entries() {
-        let is_replaced = is_reserved(name) || origin.iter().flatten().any(|(replaced, _)| *replaced == name);
-        if let Some(value) = value.to_text().filter(|_| !is_replaced) {
-            has_timestamp |= name == "timestamp";
+        let is_replaced = is_reserved(name) || origin.iter().any(|(replaced, _)| *replaced == name);
+        if let Some(value) = value.to_text().filter(|_| !is_replaced && !name.is_empty()) {
+            timestamp.take_if(|_| name == "timestamp");
             frame.header(name, &value);
         }
     }
-    if !has_timestamp {
-        frame.number("timestamp", header.timestamp);
-    }
+    timestamp.map(|timestamp| frame.number("timestamp", timestamp));
     sections.body
 }

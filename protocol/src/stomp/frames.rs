@@ -2,22 +2,25 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use spillway_broker::{
-    Code, Destination, NamedSubscription, Op, Outcome, Refusal, RoutingType, Selector, Subscribe, TEMPORARY_PREFIX,
-    TransactionId, is_pattern,
+    Code, Destination, Leaving, NamedSubscription, Op, Outcome, Refusal, RoutingType, Selector, Settle, Subscribe,
+    TEMPORARY_PREFIX, TransactionId, is_pattern,
 };
 use spillway_wire::stomp::{FrameError, FrameWriter, Head, Version};
 
 use super::convert::{self, Upload};
 use super::{Phase, State, Subscription};
+use crate::jms::TEMPORARY_QUEUE;
 
 /// Receipts, subscriptions and transactions are remembered by their ids.
 pub const MAX_ID_BYTES: usize = 1024;
 const MAX_SUBSCRIPTIONS: usize = 50_000;
 const MAX_TRANSACTIONS: usize = 1000;
-const TEMPORARY_QUEUE: &str = "/temp-queue/";
+const MIN_HEART_BEAT_MS: u64 = 100;
+const MIN_PATIENCE_MS: u64 = 1000;
 const DEFAULT_PREFETCH: u64 = 1000;
 const DEFAULT_WINDOW: u64 = 64 << 20;
 const DURABLE_NAME_HEADERS: [&str; 3] =
@@ -68,6 +71,16 @@ fn is_set(head: &Head, names: &[&str]) -> Result<bool, Refusal> {
     names.iter().find_map(|name| Some(flag(name, head.get(name)?))).unwrap_or(Ok(false))
 }
 
+/// The intervals, in milliseconds, at which the client and the broker are to send. 0 is none.
+fn heart_beats(header: &str) -> Result<(u64, u64), Refusal> {
+    let interval = |text: &str| {
+        text.trim().parse::<u32>().ok().map(|ms| if ms == 0 { 0 } else { MIN_HEART_BEAT_MS.max(ms.into()) })
+    };
+    let agreed = header.split_once(',').and_then(|(sends, wants)| Some((interval(sends)?, interval(wants)?)));
+    agreed
+        .ok_or_else(|| Code::Invalid.because(format!("heart-beat must be two numbers of milliseconds, not {header:?}")))
+}
+
 impl State {
     #[inline]
     pub(super) fn on_frame(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<(), Refusal> {
@@ -92,7 +105,7 @@ impl State {
             "COMMIT" => Op::Commit(self.end_transaction(head)?),
             "ABORT" => Op::Abort(self.end_transaction(head)?),
             "DISCONNECT" => {
-                self.stop_consuming(false);
+                self.stop_consuming(Leaving::Unsure);
                 Op::Barrier
             }
             "CONNECT" | "STOMP" => {
@@ -127,21 +140,22 @@ impl State {
                 self.output.should_list_versions = true;
                 invalid("accept-version", "a list with the version 1.0, 1.1 or 1.2", offered)
             })?;
-        if let Some(header) = head.get("heart-beat").filter(|_| self.version > Version::V1_0) {
-            self.heart_beat.negotiate(header)?;
-        }
+        let (incoming, outgoing) =
+            head.get("heart-beat").filter(|_| self.version > Version::V1_0).map_or(Ok((0, 0)), heart_beats)?;
+        let silence = |interval: u64, ms: u64| (interval > 0).then(|| Duration::from_millis(ms));
+        self.timers.on_open(silence(outgoing, outgoing), silence(incoming, (2 * incoming).max(MIN_PATIENCE_MS)));
         self.client_id =
             head.get("client-id").map(|id| checked_id("client-id", id.trim()).map(str::to_owned)).transpose()?;
         self.phase = Phase::Open;
         if let Some(client_id) = self.client_id.clone() {
-            self.push(Op::Identify { client_id }, None);
+            self.push(Op::Identify { client_id, is_sole: false }, None);
         }
 
         let mut frame = FrameWriter::new(&mut self.output.frames, self.version, "CONNECTED");
         frame.plain("version", self.version.as_str()).number("session", self.session.id());
         frame.plain("server", concat!("Spillway/", env!("CARGO_PKG_VERSION")));
         if self.version > Version::V1_0 {
-            frame.plain("heart-beat", &format!("{},{}", self.heart_beat.outgoing, self.heart_beat.incoming));
+            frame.plain("heart-beat", &format!("{outgoing},{incoming}"));
         }
         if let Some(request) = head.get("request-id") {
             frame.header("response-id", request);
@@ -174,7 +188,7 @@ impl State {
         let (to, len, is_durable) = (upload.to.clone(), upload.len, upload.is_durable);
         self.check_size(len)?;
         if !chunk.is_empty() {
-            self.push(Op::Chunk { to, bytes: Bytes::copy_from_slice(chunk), is_durable }, None);
+            self.push(Op::Chunk { upload: 0, to, bytes: Bytes::copy_from_slice(chunk), is_durable }, None);
         }
         Ok(())
     }
@@ -201,7 +215,7 @@ impl State {
             }
         };
         let transaction = envelope.transaction.map(|id| self.transaction(id)).transpose()?;
-        Ok(Op::Send { to, message, ends_upload: upload.is_some(), transaction })
+        Ok(Op::Send { to, message, upload: upload.map(|_| 0), transaction })
     }
 
     #[inline]
@@ -215,7 +229,14 @@ impl State {
             convert::parse_message_id(id).ok_or_else(|| invalid(name, "the id of a delivered message", id))?;
         let subscription = head.get("subscription").and_then(|id| self.subscription_numbers.get(id)).copied();
         let transaction = head.get("transaction").map(|id| self.transaction(id)).transpose()?;
-        Ok(Op::Settle { queue, offset, subscription, outcome, transaction })
+        Ok(Op::Settle(Settle {
+            queue,
+            offsets: offset..offset.saturating_add(1),
+            subscription,
+            outcome,
+            transaction,
+            is_final: false,
+        }))
     }
 
     /// In 1.0 a subscription may go by its destination alone.
@@ -288,9 +309,11 @@ impl State {
             other => return Err(invalid("ack", "auto, client or client-individual", other)),
         };
         self.last_number += 1;
+        let destination = required(head, "destination")?.to_owned();
+        let wildcard_prefix = is_pattern(&from.address).then(|| destination.find(&from.address).unwrap_or(0));
         let subscribe = Subscribe {
             id: self.last_number,
-            from,
+            from: Some(from),
             named: self.named_subscription(head)?,
             selector: Selector::parse(head.get("selector").unwrap_or_default())?,
             is_browser: is_set(head, &["browser"])?,
@@ -301,12 +324,10 @@ impl State {
                 .unwrap_or(Ok(0))?,
             prefetch: limit(head, &["prefetch-count", "activemq.prefetchSize"], DEFAULT_PREFETCH)?,
             window: limit(head, &["consumer-window-size"], DEFAULT_WINDOW)?,
+            limit: u64::MAX,
             is_cumulative,
         };
         self.subscription_numbers.insert(id.clone(), subscribe.id);
-        let destination = required(head, "destination")?.to_owned();
-        let wildcard_prefix =
-            is_pattern(&subscribe.from.address).then(|| destination.find(&subscribe.from.address).unwrap_or(0));
         self.subscriptions.insert(subscribe.id, Subscription { id, destination, wildcard_prefix, is_auto_ack });
         Ok(Op::Subscribe(Box::new(subscribe)))
     }
@@ -331,8 +352,8 @@ impl State {
                 self.subscriptions
                     .remove(&number)
                     .map(|subscription| self.subscription_numbers.remove(&subscription.id));
-                let Some(delete) = delete else { return Ok(Op::Unsubscribe(number)) };
-                self.push(Op::Unsubscribe(number), None);
+                let Some(delete) = delete else { return Ok(Op::Unsubscribe(number, Leaving::Unsure)) };
+                self.push(Op::Unsubscribe(number, Leaving::Unsure), None);
                 Ok(delete)
             }
             None => {
@@ -341,11 +362,11 @@ impl State {
         }
     }
 
-    pub(super) fn end_subscriptions(&mut self, is_lost: bool) {
-        self.acknowledge_streaming(|_| !is_lost);
+    pub(super) fn end_subscriptions(&mut self, leaving: Leaving) {
+        self.acknowledge_streaming(|_| leaving != Leaving::Lost);
         self.subscription_numbers.clear();
         self.subscriptions.clear();
-        self.session.push(Op::UnsubscribeAll { is_lost }, true);
+        self.session.push(Op::UnsubscribeAll(leaving), true);
     }
 
     fn begin(&mut self, head: &Head) -> Result<Op, Refusal> {

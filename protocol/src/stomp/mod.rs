@@ -5,24 +5,22 @@
 
 mod convert;
 mod frames;
-mod heart_beat;
 mod output;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
-use spillway_broker::{Broker, Code, Destination, Event, Op, Refusal, Session, SubscriptionId, TransactionId};
+use spillway_broker::{
+    Broker, Code, Destination, Event, Leaving, OnRefusal, Op, Refusal, Session, SubscriptionId, TransactionId,
+};
 use spillway_message::CHUNK_SIZE;
 use spillway_wire::stomp::{Decoder, Item, Version};
 
 use self::output::Outgoing;
 use crate::driver::Protocol;
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long a blocked connection may be unable to read before the engine is asked whether it waits for itself.
-const DEADLOCK_AFTER: Duration = Duration::from_secs(60);
+use crate::timers::{Alarm, HANDSHAKE_TIMEOUT, Timers, epoch_ms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -55,11 +53,7 @@ struct State {
     phase: Phase,
     version: Version,
     client_id: Option<String>,
-    opened_at: Instant,
-    heart_beat: heart_beat::HeartBeat,
-    is_blocked: bool,
-    /// Since when it has been unable to read.
-    stalled_since: Option<Instant>,
+    timers: Timers,
 
     /// Subscriptions and transactions are numbered from one counter.
     last_number: u64,
@@ -80,16 +74,13 @@ struct State {
 impl Stomp {
     pub fn new(broker: &Broker, peer: String, now: Instant) -> Stomp {
         let state = State {
-            session: broker.session(peer.clone()),
+            session: broker.session(peer.clone(), OnRefusal::End),
             peer,
             max_message_size: broker.max_message_size(),
             phase: Phase::Connecting,
             version: Version::V1_2,
             client_id: None,
-            opened_at: now,
-            heart_beat: heart_beat::HeartBeat::new(now),
-            is_blocked: false,
-            stalled_since: None,
+            timers: Timers::new(now),
             last_number: 0,
             subscriptions: HashMap::default(),
             subscription_numbers: HashMap::default(),
@@ -117,21 +108,15 @@ impl State {
     }
 
     fn fail(&mut self, refusal: Refusal, receipt: Option<&str>) {
-        self.stop_consuming(false);
+        self.stop_consuming(Leaving::Unsure);
         self.push(Op::Refuse(refusal), receipt);
     }
 
-    fn stop_consuming(&mut self, is_lost: bool) {
+    fn stop_consuming(&mut self, leaving: Leaving) {
         self.phase = self.phase.max(Phase::Closing);
-        self.end_subscriptions(is_lost);
-        self.set_blocked(self.is_blocked);
-    }
-
-    fn set_blocked(&mut self, is_blocked: bool) {
-        self.is_blocked = is_blocked;
-        if is_blocked && self.phase == Phase::Closing {
-            self.session.orphan();
-        }
+        self.timers.on_closing();
+        self.end_subscriptions(leaving);
+        self.session.orphan();
     }
 }
 
@@ -145,20 +130,15 @@ impl Protocol for Stomp {
         if state.phase >= Phase::Closing {
             return 0;
         }
-        let room = if state.output.is_backed_up() { 0 } else { state.session.room() as usize };
-        if room == 0 {
-            state.stalled_since.get_or_insert(now);
-        } else if state.stalled_since.take().is_some() {
-            // The silence was ours.
-            state.heart_beat.heard(now);
-        }
-        room
+        let room = if state.output.is_backed_up() { 0 } else { state.session.room() };
+        state.timers.on_room(room, now);
+        room as usize
     }
 
     fn on_input(&mut self, input: &[u8], now: Instant) -> usize {
         let Stomp { decoder, state } = self;
-        state.heart_beat.heard(now);
-        let epoch_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        state.timers.heard(now);
+        let epoch_ms = epoch_ms();
         let mut used = 0;
         while state.phase < Phase::Closing {
             decoder.version = state.version;
@@ -189,14 +169,14 @@ impl Protocol for Stomp {
     }
 
     fn on_end_of_input(&mut self) {
-        self.state.stop_consuming(true);
+        self.state.stop_consuming(Leaving::Lost);
     }
 
     fn on_end_of_output(&mut self) {
         self.state.output.is_lost = true;
         // It would not get to read the end of the input.
-        if self.state.is_blocked && self.state.stalled_since.is_some() {
-            self.state.stop_consuming(true);
+        if self.state.session.is_blocked() && self.state.timers.stalled_since.is_some() {
+            self.state.stop_consuming(Leaving::Lost);
         }
     }
 
@@ -208,49 +188,40 @@ impl Protocol for Stomp {
             Event::Refused { op, refusal } => state.write_error(op, &refusal),
             Event::Delivery(delivery) => state.output.deliveries.push_back(Outgoing::Message(delivery)),
             Event::Browsed(subscription) => state.output.deliveries.push_back(Outgoing::EndOfBrowsing(subscription)),
-            Event::Chunk { stage, bytes } => state.output.add_chunk(stage, bytes),
-            Event::Blocked(is_blocked) => state.set_blocked(is_blocked),
+            Event::Chunk { stage, index, bytes } => state.output.add_chunk(stage, index, &bytes),
+            Event::Blocked { .. } if state.phase == Phase::Closing => state.session.orphan(),
+            _ => {}
         }
     }
 
     fn on_stop(&mut self) {
-        self.state.stop_consuming(false);
+        self.state.stop_consuming(Leaving::Unsure);
         self.state.push(Op::Interrupt(Refusal::stopping()), None);
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let state = &self.state;
-        let silence = match (state.phase, state.stalled_since) {
-            (Phase::Connecting, _) => Some(state.opened_at + HANDSHAKE_TIMEOUT),
-            (Phase::Open, Some(since)) => Some(since + DEADLOCK_AFTER),
-            (Phase::Open, None) => state.heart_beat.dead_at(),
-            _ => None,
-        };
-        silence.into_iter().chain(state.heart_beat.next_beat()).min()
+        self.state.timers.deadline()
     }
 
     fn on_deadline(&mut self, now: Instant) {
         let state = &mut self.state;
-        if state.heart_beat.take_beat(now) {
-            state.output.beat();
-        }
-        match (state.phase, state.stalled_since) {
-            (Phase::Connecting, _) if state.opened_at + HANDSHAKE_TIMEOUT <= now => {
-                state.fail(Code::TimedOut.because(format!("no CONNECT frame within {HANDSHAKE_TIMEOUT:?}")), None);
-            }
-            (Phase::Open, Some(since)) if since + DEADLOCK_AFTER <= now => {
-                state.stalled_since = Some(now);
-                if state.is_blocked {
+        while let Some(alarm) = state.timers.take_alarm(now) {
+            match alarm {
+                Alarm::Beat => state.output.beat(),
+                Alarm::NoHandshake => {
+                    state.fail(Code::TimedOut.because(format!("no CONNECT frame within {HANDSHAKE_TIMEOUT:?}")), None);
+                }
+                Alarm::Stalled if state.session.is_blocked() => {
                     state.push(Op::CheckDeadlock, None);
                     // Only a write can show that a client that is not being read has gone.
                     state.output.beat();
                 }
+                Alarm::Stalled => {}
+                Alarm::Dead => {
+                    state.stop_consuming(Leaving::Lost);
+                    state.push(Op::Refuse(Code::TimedOut.because("the client's heart-beats have stopped")), None);
+                }
             }
-            (Phase::Open, None) if state.heart_beat.dead_at().is_some_and(|dead_at| dead_at <= now) => {
-                state.stop_consuming(true);
-                state.push(Op::Refuse(Code::TimedOut.because("the client's heart-beats have stopped")), None);
-            }
-            _ => {}
         }
     }
 
@@ -261,7 +232,7 @@ impl Protocol for Stomp {
     fn write_output(&mut self, out: &mut Vec<u8>, now: Instant) {
         self.state.write_output(out);
         if !out.is_empty() {
-            self.state.heart_beat.spoke(now);
+            self.state.timers.spoke(now);
         }
     }
 

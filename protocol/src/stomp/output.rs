@@ -5,25 +5,20 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use spillway_broker::{Code, Delivery, Op, Outcome, Refusal, SubscriptionId};
-use spillway_message::{CHUNK_SIZE, LargeBody, Sections, StageId, annotation};
+use spillway_message::{Sections, StageId, annotation};
 use spillway_wire::stomp::FrameWriter;
 
 use super::{Phase, State, Subscription, convert};
-use crate::driver::IO_SIZE;
+use crate::delivering::{ChunkReader, finish, settlement};
+use crate::driver::{IO_SIZE, MAX_UNREAD_FRAMES};
 
-/// A client that leaves this much of receipts unread is not read from either.
-const MAX_UNREAD_FRAMES: usize = 16 << 20;
 /// The id of the frame that ends a browse. A client that acknowledges every frame may acknowledge it too.
 pub const END_OF_BROWSING: &str = "end";
-const CHUNKS_AHEAD: u64 = 4;
 
 /// A `MESSAGE` frame whose body is on its way from the engine.
 struct Streaming {
     delivery: Delivery,
-    body: LargeBody,
-    requested: u64,
-    written: u64,
-    chunks: VecDeque<Bytes>,
+    chunks: ChunkReader,
     is_acknowledged: bool,
 }
 
@@ -47,7 +42,7 @@ pub struct Output {
 impl Output {
     pub fn is_ready(&self) -> bool {
         match &self.streaming {
-            Some(streaming) => !streaming.chunks.is_empty(),
+            Some(streaming) => streaming.chunks.has_chunk(),
             None => !(self.frames.is_empty() && self.deliveries.is_empty()),
         }
     }
@@ -66,16 +61,13 @@ impl Output {
         }
     }
 
-    pub fn add_chunk(&mut self, stage: StageId, bytes: Bytes) {
-        if let Some(streaming) = self.streaming.as_mut().filter(|streaming| streaming.body.stage == stage) {
-            streaming.chunks.push_back(bytes);
-        }
+    pub fn add_chunk(&mut self, stage: StageId, index: u64, bytes: &Bytes) {
+        self.streaming.iter_mut().for_each(|streaming| streaming.chunks.offer(stage, index, bytes));
     }
 }
 
 fn acknowledgement(delivery: &Delivery) -> Op {
-    let Delivery { queue, offset, subscription, .. } = *delivery;
-    Op::Settle { queue, offset, subscription: Some(subscription), outcome: Outcome::Consumed, transaction: None }
+    Op::Settle(settlement(delivery, Outcome::Consumed))
 }
 
 impl State {
@@ -139,7 +131,7 @@ impl State {
             };
             let Some(subscription) = self.subscriptions.get(&delivery.subscription).filter(|_| !self.output.is_lost)
             else {
-                self.finish_delivery(&delivery);
+                finish(&mut self.session, &delivery);
                 continue;
             };
             let id = &mut self.output.message_id;
@@ -164,14 +156,7 @@ impl State {
             if let Some(large) = delivery.message.large {
                 frame.start_body();
                 out.extend_from_slice(body);
-                let streaming = Streaming {
-                    delivery,
-                    body: large,
-                    requested: 0,
-                    written: 0,
-                    chunks: VecDeque::new(),
-                    is_acknowledged: false,
-                };
+                let streaming = Streaming { delivery, chunks: ChunkReader::new(large), is_acknowledged: false };
                 self.output.streaming = Some(Box::new(streaming));
                 self.write_chunks(out);
                 continue;
@@ -199,29 +184,14 @@ impl State {
     /// Returns whether the frame is complete.
     fn write_chunks(&mut self, out: &mut Vec<u8>) -> bool {
         let streaming = self.output.streaming.as_mut().expect("a body is being streamed");
-        if let Some(chunk) = streaming.chunks.pop_front() {
-            out.extend_from_slice(&chunk);
-            streaming.written += 1;
-        }
-        let count = streaming.body.len.div_ceil(CHUNK_SIZE as u64);
-        while streaming.requested < count.min(streaming.written + CHUNKS_AHEAD) {
-            self.session.push(Op::ReadChunk { stage: streaming.body.stage, index: streaming.requested }, false);
-            streaming.requested += 1;
-        }
-        if streaming.written < count && !self.output.is_lost {
+        out.extend_from_slice(&streaming.chunks.next(&mut self.session).unwrap_or_default());
+        if !streaming.chunks.is_done() && !self.output.is_lost {
             return false;
         }
         out.push(0);
         self.acknowledge_streaming(|_| true);
         let streaming = self.output.streaming.take().expect("a body is being streamed");
-        self.finish_delivery(&streaming.delivery);
+        finish(&mut self.session, &streaming.delivery);
         true
-    }
-
-    fn finish_delivery(&mut self, delivery: &Delivery) {
-        self.session.taken(delivery);
-        if let Some(body) = delivery.message.large {
-            self.session.push(Op::ReleaseBody(body.stage), false);
-        }
     }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use spillway_access::Access;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tungstenite::error::{Error, ProtocolError};
 use tungstenite::handshake::machine::TryParse;
@@ -23,11 +22,10 @@ const METHODS: [&str; 7] = ["GET ", "HEAD ", "POST ", "PUT ", "PATCH ", "DELETE 
 
 type Rejection = (StatusCode, String);
 
-/// Leaves the input unread. Even one byte decides, since no messaging handshake begins as these methods do.
-pub async fn is_http(stream: &TcpStream) -> bool {
-    let mut start = [0; 8];
-    let Ok(Ok(length @ 1..)) = timeout(TIMEOUT, stream.peek(&mut start)).await else { return false };
-    METHODS.iter().any(|method| method.bytes().zip(&start[..length]).all(|(expected, byte)| expected == *byte))
+/// Even one byte decides, since no messaging handshake begins as these methods do.
+pub fn is_http(start: &[u8]) -> bool {
+    !start.is_empty()
+        && METHODS.iter().any(|method| method.bytes().zip(start).all(|(expected, byte)| expected == *byte))
 }
 
 /// On success, WebSocket frames come next. Otherwise the client has been told the reason that is returned.

@@ -25,3 +25,17 @@ pub trait Subprotocol: Default + Send + Unpin + 'static {
     /// `output` is never empty, and ends where a call of `Protocol::write_output` ended.
     fn message_end(&mut self, output: &[u8]) -> Option<usize>;
 }
+
+/// AMQP's frames need not line up with messages, but its protocol headers have one each.
+#[derive(Default)]
+pub struct AmqpMessages;
+
+impl Subprotocol for AmqpMessages {
+    const TITLE: &str = "AMQP";
+    const NAMES: &[&str] = &["amqp", "AMQPWSB10", "binary"];
+    const PREFERS_TEXT: bool = false;
+
+    fn message_end(&mut self, output: &[u8]) -> Option<usize> {
+        Some(if output.starts_with(b"AMQP") { output.len().min(8) } else { output.len() })
+    }
+}

@@ -39,6 +39,7 @@ keys! {
     "journal.file-size" => broker.journal_file_size, read::size_in(64 << 10..=1 << 30);
     "journal.compact-min-files" => broker.compact_min_files, read::count_in(0..=1_000_000);
     "journal.compact-percentage" => broker.compact_percentage, read::count_in(0..=100);
+    "limits.amqp-idle-timeout" => amqp_idle_timeout, read::time_of_at_least(0);
     "limits.transaction-timeout" => broker.transaction_timeout, read::time_of_at_least(100);
     "limits.transaction-size" => broker.max_transaction_size, read::size_in(1 << 10..=u64::MAX);
 }

@@ -28,7 +28,7 @@ pub struct ServeArgs {
     /// Where to listen for STOMP; port 0 picks a free one [default: 127.0.0.1:61613]
     #[arg(long, value_name = "HOST:PORT")]
     stomp: Option<String>,
-    /// Reserved for AMQP, which is not served yet [default: 127.0.0.1:5672]
+    /// Where to listen for AMQP 1.0 [default: 127.0.0.1:5672]
     #[arg(long, value_name = "HOST:PORT")]
     amqp: Option<String>,
     /// Where to serve the REST API and metrics [default: 127.0.0.1:8161]
@@ -41,6 +41,8 @@ pub struct Config {
     pub stomp: SocketAddr,
     pub amqp: SocketAddr,
     pub admin: SocketAddr,
+    /// Milliseconds. 0 is none.
+    pub amqp_idle_timeout: u64,
     pub allow_anonymous: bool,
     pub allowed_origins: Vec<Origin>,
     pub backend: Backend,
@@ -55,6 +57,7 @@ impl Default for Config {
             stomp: (Ipv4Addr::LOCALHOST, 61613).into(),
             amqp: (Ipv4Addr::LOCALHOST, 5672).into(),
             admin: (Ipv4Addr::LOCALHOST, 8161).into(),
+            amqp_idle_timeout: 60_000,
             allow_anonymous: false,
             allowed_origins: Vec::new(),
             backend: Backend::Auto,

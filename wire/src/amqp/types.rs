@@ -289,3 +289,15 @@ impl<'a> Field<'a> for Role {
         Value::Bool(*self == Role::Receiver).write(out);
     }
 }
+
+impl<'a> From<Outcome<'a>> for State<'a> {
+    #[inline]
+    fn from(outcome: Outcome<'a>) -> State<'a> {
+        match outcome {
+            Outcome::Accepted(accepted) => State::Accepted(accepted),
+            Outcome::Rejected(rejected) => State::Rejected(rejected),
+            Outcome::Released(released) => State::Released(released),
+            Outcome::Modified(modified) => State::Modified(modified),
+        }
+    }
+}

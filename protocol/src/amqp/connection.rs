@@ -1,0 +1,159 @@
+//! The connection itself: protocol headers, SASL, `open` and `close`.
+
+use std::time::Duration;
+
+use spillway_broker::{Code, Leaving, Op};
+use spillway_message::value::Value;
+use spillway_wire::amqp::{
+    AMQP_HEADER, Close, Entries, Frame, MIN_MAX_FRAME_SIZE, Open, Performative, SASL_HEADER, SaslChallenge, SaslInit,
+    SaslMechanisms, SaslOutcome, SaslResponse, Symbol, Symbols, write_frame,
+};
+
+use super::answers::Answer;
+use super::fault::{Fault, with_error};
+use super::{Amqp, Phase};
+
+const MAX_FRAME_SIZE: u32 = 128 * 1024;
+/// More than the specification allows before `open`, since clients do send more.
+const MAX_HANDSHAKE_FRAME_SIZE: u32 = 16 * 1024;
+/// A frame is encoded whole, however large a one the client takes.
+const MAX_WRITTEN_FRAME_SIZE: u32 = 512 * 1024;
+const MAX_CONTAINER_ID_BYTES: usize = 1024;
+const MIN_IDLE_TIMEOUT_MS: u32 = 20;
+const SOLE_CONNECTION: &str = "sole-connection-for-container";
+const CAPABILITIES: &[&str] = &["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS", SOLE_CONNECTION];
+
+impl Amqp {
+    /// Acts on the next header or frame. Returns its length, or 0 if it is not whole.
+    #[inline]
+    pub(super) fn take_input(&mut self, input: &[u8]) -> Result<usize, Fault> {
+        let limit = match self.phase {
+            Phase::Frames => MAX_FRAME_SIZE,
+            Phase::FirstHeader | Phase::HeaderAfterSasl => return Ok(self.take_header(input)),
+            _ => MAX_HANDSHAKE_FRAME_SIZE,
+        };
+        let Some(Frame { channel, performative, payload, len }) = Frame::read(input, limit)? else { return Ok(0) };
+        match (self.phase, performative) {
+            (_, None) => {}
+            (Phase::Frames, Some(Performative::Close(close))) => {
+                self.close(if close.error.is_some() { Leaving::Unsure } else { Leaving::Clean }, None);
+            }
+            (Phase::Frames, Some(performative)) => self.on_frame(channel, &performative, payload)?,
+            (Phase::Sasl, Some(performative)) => self.on_sasl(performative),
+            (_, Some(Performative::Open(open))) => self.on_open(&open)?,
+            _ => return Err(Fault::violation("amqp:illegal-state", "the first frame must be open")),
+        }
+        Ok(len)
+    }
+
+    fn take_header(&mut self, input: &[u8]) -> usize {
+        let start = &input[..input.len().min(AMQP_HEADER.len())];
+        let is_first = self.phase == Phase::FirstHeader;
+        let (header, phase) = match () {
+            () if AMQP_HEADER.starts_with(start) => (AMQP_HEADER, Phase::Open),
+            () if is_first && SASL_HEADER.starts_with(start) => (SASL_HEADER, Phase::Sasl),
+            () => (if is_first { SASL_HEADER } else { AMQP_HEADER }, Phase::Ended),
+        };
+        if start.len() < header.len() && phase != Phase::Ended {
+            return 0;
+        }
+        self.output.extend_from_slice(header);
+        if phase == Phase::Sasl {
+            write_frame(&mut self.output, 0, &SaslMechanisms { mechanisms: Symbols::Given(&["PLAIN", "ANONYMOUS"]) });
+        }
+        self.phase = phase;
+        start.len()
+    }
+
+    /// Nothing follows the outcome until the client's next header, since some clients would miss it.
+    fn on_sasl(&mut self, performative: Performative) {
+        let is_accepted = match performative {
+            Performative::SaslInit(SaslInit {
+                mechanism: Symbol("PLAIN"), initial_response: None | Some([]), ..
+            }) => {
+                return write_frame(&mut self.output, 0, &SaslChallenge::default());
+            }
+            Performative::SaslInit(SaslInit {
+                mechanism: Symbol("PLAIN"), initial_response: Some(response), ..
+            })
+            | Performative::SaslResponse(SaslResponse { response }) => response.split(|&byte| byte == 0).count() == 3,
+            Performative::SaslInit(init) => init.mechanism == Symbol("ANONYMOUS"),
+            _ => false,
+        };
+        if !is_accepted {
+            tracing::info!("closing the AMQP connection from {}: its login is neither PLAIN nor ANONYMOUS", self.peer);
+        }
+        write_frame(&mut self.output, 0, &SaslOutcome { code: u8::from(!is_accepted) });
+        self.phase = if is_accepted { Phase::HeaderAfterSasl } else { Phase::Ended };
+    }
+
+    fn on_open(&mut self, open: &Open) -> Result<(), Fault> {
+        self.frame_limit = open.max_frame_size.unwrap_or(u32::MAX).min(MAX_WRITTEN_FRAME_SIZE);
+        let silence = open.idle_time_out.filter(|&ms| ms > 0);
+        let problem = if self.frame_limit < MIN_MAX_FRAME_SIZE {
+            format!("max-frame-size must be at least {MIN_MAX_FRAME_SIZE}")
+        } else if open.container_id.len() > MAX_CONTAINER_ID_BYTES {
+            format!("container-id is longer than the limit of {MAX_CONTAINER_ID_BYTES} bytes")
+        } else if silence.is_some_and(|ms| ms < MIN_IDLE_TIMEOUT_MS) {
+            format!("idle-time-out must be at least {MIN_IDLE_TIMEOUT_MS} ms")
+        } else {
+            // A client that asks for no heart-beats may well be unable to send any while it works.
+            self.idle_timeout = self.idle_timeout.filter(|_| silence.is_some());
+            self.timers.on_open(silence.map(|ms| Duration::from_millis(ms.into())), self.idle_timeout);
+            (self.phase, self.container_id) = (Phase::Frames, open.container_id.to_owned());
+            let is_sole = open.desired_capabilities.contains(SOLE_CONNECTION);
+            self.request(0, Op::Identify { client_id: self.container_id.clone(), is_sole }, Answer::Open);
+            return Ok(());
+        };
+        Err(Code::Invalid.because(problem).into())
+    }
+
+    pub(super) fn write_open(&mut self, is_refused: bool) {
+        let properties = [
+            ("product", Value::String("Spillway")),
+            ("version", Value::String(env!("CARGO_PKG_VERSION"))),
+            ("amqp:connection-establishment-failed", Value::Bool(true)),
+        ];
+        let open = Open {
+            container_id: "spillway",
+            max_frame_size: Some(MAX_FRAME_SIZE),
+            // Half, as the specification advises, so that a late heart-beat does no harm.
+            idle_time_out: self.idle_timeout.map(|timeout| (timeout / 2).as_millis().try_into().unwrap_or(u32::MAX)),
+            offered_capabilities: Symbols::Given(CAPABILITIES),
+            properties: Entries::Given(&properties[..if is_refused { 3 } else { 2 }]),
+            ..Open::default()
+        };
+        write_frame(&mut self.output, 0, &open);
+        self.is_open_sent = true;
+    }
+
+    /// Answers what came before, and then closes. Sends that are blocked do not hold that up.
+    pub(super) fn close(&mut self, leaving: Leaving, fault: Option<Fault>) {
+        self.stop_consuming(leaving);
+        self.request(0, Op::Barrier, Answer::Close(fault.map(Box::new)));
+    }
+
+    pub(super) fn stop_consuming(&mut self, leaving: Leaving) {
+        if self.phase < Phase::Closing {
+            self.is_mute |= self.phase < Phase::Open;
+            (self.phase, self.next_spill) = (Phase::Closing, None);
+            self.timers.on_closing();
+            self.session.push(Op::UnsubscribeAll(leaving), true);
+            self.links.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.leave_link(id, leaving));
+            self.session.orphan();
+        }
+    }
+
+    pub(super) fn write_close(&mut self, fault: Option<&Fault>) {
+        if let Some(Fault { refusal, .. }) = fault.filter(|fault| fault.refusal.code != Code::Stopping) {
+            tracing::info!("closing the AMQP connection from {}: {:?}", self.peer, refusal.message);
+        }
+        if std::mem::replace(&mut self.is_mute, true) || self.phase < Phase::Open {
+            return;
+        }
+        if !self.is_open_sent {
+            self.write_open(true);
+        }
+        with_error(fault, |error| write_frame(&mut self.output, 0, &Close { error }));
+    }
+}

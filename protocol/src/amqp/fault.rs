@@ -1,0 +1,74 @@
+//! A refusal as an AMQP error.
+
+use spillway_broker::{Code, Refusal};
+use spillway_message::value::Value;
+use spillway_wire::amqp::{Entries, Error, FrameError, Symbol};
+
+/// With the rest of an error, this fits in the smallest frame that a client may ask for.
+const MAX_DESCRIPTION: usize = 280;
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    condition: &'static str,
+    pub refusal: Refusal,
+}
+
+impl Fault {
+    pub fn new(condition: &'static str, refusal: Refusal) -> Fault {
+        Fault { condition, refusal }
+    }
+
+    /// The client has broken a rule of the protocol.
+    pub fn violation(condition: &'static str, what: impl Into<String>) -> Fault {
+        Fault::new(condition, Code::Invalid.because(what))
+    }
+}
+
+/// Lends `write` the error that a fault is on the wire.
+pub fn with_error<T>(fault: Option<&Fault>, write: impl FnOnce(Option<Error>) -> T) -> T {
+    let Some(Fault { condition, refusal: Refusal { code, message } }) = fault else { return write(None) };
+    let info = [
+        ("error-code", Value::String(code.as_str())),
+        ("retriable", Value::Bool(code.retriable())),
+        ("invalid-field", Value::Symbol("container-id")),
+    ];
+    write(Some(Error {
+        condition: Symbol(condition),
+        description: Some(&message[..message.floor_char_boundary(MAX_DESCRIPTION)]),
+        info: Entries::Given(&info[..if *code == Code::ClientIdInUse { 3 } else { 2 }]),
+    }))
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Fault {
+        let condition = match refusal.code {
+            Code::AddressFull
+            | Code::Deadlock
+            | Code::DiskFull
+            | Code::LimitExceeded
+            | Code::SlowConsumer
+            | Code::TimedOut => "amqp:resource-limit-exceeded",
+            Code::ClientIdInUse | Code::Invalid | Code::InvalidSelector => "amqp:invalid-field",
+            Code::Conflict => "amqp:resource-locked",
+            Code::Damaged => "amqp:internal-error",
+            Code::MalformedFrame => "amqp:decode-error",
+            Code::NotAllowed => "amqp:unauthorized-access",
+            Code::NotFound => "amqp:not-found",
+            Code::NotImplemented => "amqp:not-implemented",
+            Code::Stopping => "amqp:connection:forced",
+            Code::TooLarge => "amqp:link:message-size-exceeded",
+        };
+        Fault::new(condition, refusal)
+    }
+}
+
+impl From<FrameError> for Fault {
+    fn from(error: FrameError) -> Fault {
+        let (condition, code) = match error {
+            FrameError::TooLarge { .. } => ("amqp:connection:framing-error", Code::TooLarge),
+            FrameError::Framing => ("amqp:connection:framing-error", Code::MalformedFrame),
+            FrameError::Malformed => ("amqp:decode-error", Code::MalformedFrame),
+        };
+        Fault::new(condition, code.because(error.to_string()))
+    }
+}

@@ -1,0 +1,251 @@
+//! AMQP 1.0, as JMS clients use it.
+//!
+//! The whole connection is one session of the engine. Every answer, even to a frame that the engine has no part
+//! in, waits for an operation of that session. So answers leave in the order of the frames, and this side can use
+//! the same channels and handles as the client.
+
+mod answers;
+mod attach;
+mod channels;
+mod connection;
+mod convert;
+mod fault;
+mod inbound;
+mod links;
+mod outbound;
+mod partial;
+mod settling;
+mod transactions;
+mod unsettled;
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use spillway_broker::{Broker, Code, Event, Leaving, OnRefusal, Op, Refusal, Session, TransactionId};
+use spillway_wire::amqp::{EMPTY_FRAME, MIN_MAX_FRAME_SIZE};
+
+use self::answers::Answers;
+use self::channels::Channel;
+use self::fault::Fault;
+use self::links::Link;
+use self::outbound::Outgoing;
+use self::transactions::Transaction;
+use crate::driver::{MAX_UNREAD_FRAMES, Protocol};
+use crate::timers::{Alarm, HANDSHAKE_TIMEOUT, Timers, epoch_ms};
+
+/// Channels, links, transactions and uploads are numbered from one counter, since the client reuses its numbers.
+/// A link's id is also that of its subscription.
+type ChannelId = u64;
+type LinkId = u64;
+
+/// What the connection expects next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    FirstHeader,
+    Sasl,
+    HeaderAfterSasl,
+    Open,
+    Frames,
+    /// Nothing more is read. It is finished when the engine has answered everything.
+    Closing,
+    Ended,
+}
+
+pub struct Amqp {
+    session: Session,
+    peer: String,
+    phase: Phase,
+    timers: Timers,
+    idle_timeout: Option<Duration>,
+    max_message_size: u64,
+    container_id: String,
+    /// The largest frame that the client takes.
+    frame_limit: u32,
+    is_open_sent: bool,
+    /// This side has closed, or cannot be heard any more.
+    is_mute: bool,
+    /// The wall clock at the last input or output.
+    epoch_ms: u64,
+
+    last_id: u64,
+    channels: HashMap<ChannelId, Channel>,
+    channel_ids: HashMap<u16, ChannelId>,
+    links: HashMap<LinkId, Link>,
+    transactions: HashMap<TransactionId, Transaction>,
+    answers: Answers,
+    /// Sets the names of its temporary destinations apart from those of every other connection, past or present.
+    token: u64,
+    /// What messages that have not arrived whole take in memory.
+    partial_bytes: usize,
+    next_spill: Option<Instant>,
+
+    /// Encoded frames. Transfers join them only when the socket has room.
+    output: Vec<u8>,
+    /// The channels that can write transfers.
+    ready: VecDeque<ChannelId>,
+    scratch: Vec<u8>,
+}
+
+impl Amqp {
+    pub fn new(broker: &Broker, idle_timeout: Option<Duration>, peer: String, now: Instant) -> Amqp {
+        Amqp {
+            session: broker.session(peer.clone(), OnRefusal::GoOn),
+            peer,
+            phase: Phase::FirstHeader,
+            timers: Timers::new(now),
+            idle_timeout,
+            max_message_size: broker.max_message_size(),
+            container_id: String::new(),
+            frame_limit: MIN_MAX_FRAME_SIZE,
+            is_open_sent: false,
+            is_mute: false,
+            epoch_ms: 0,
+            last_id: 0,
+            channels: HashMap::default(),
+            channel_ids: HashMap::default(),
+            links: HashMap::default(),
+            transactions: HashMap::default(),
+            answers: Answers::default(),
+            token: fastrand::u64(..),
+            partial_bytes: 0,
+            next_spill: None,
+            output: Vec::new(),
+            ready: VecDeque::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn beat(&mut self) {
+        if self.is_open_sent && !self.is_mute && self.output.is_empty() {
+            self.output.extend_from_slice(EMPTY_FRAME);
+        }
+    }
+}
+
+impl Protocol for Amqp {
+    fn session(&mut self) -> &mut Session {
+        &mut self.session
+    }
+
+    fn input_room(&mut self, now: Instant) -> usize {
+        if self.phase >= Phase::Closing {
+            return 0;
+        }
+        let is_backed_up = self.output.len() + self.answers.bytes > MAX_UNREAD_FRAMES;
+        let room = if is_backed_up { 0 } else { self.session.room() };
+        self.timers.on_room(room, now);
+        // Blocked links must not keep the frames of the others from being read.
+        self.next_spill = (room == 0 && self.session.is_blocked()).then(|| self.next_spill.unwrap_or(now));
+        room as usize
+    }
+
+    fn on_input(&mut self, input: &[u8], now: Instant) -> usize {
+        self.timers.heard(now);
+        self.epoch_ms = epoch_ms();
+        let mut used = 0;
+        while self.phase < Phase::Closing {
+            match self.take_input(&input[used..]) {
+                Ok(0) => return used,
+                Ok(len) => used += len,
+                Err(fault) => self.close(Leaving::Unsure, Some(fault)),
+            }
+        }
+        input.len()
+    }
+
+    fn on_end_of_input(&mut self) {
+        self.stop_consuming(Leaving::Lost);
+    }
+
+    fn on_end_of_output(&mut self) {
+        self.is_mute = true;
+        // It would not get to read the end of the input.
+        if self.session.is_blocked() && self.timers.stalled_since.is_some() {
+            self.stop_consuming(Leaving::Lost);
+        }
+    }
+
+    #[inline]
+    fn on_event(&mut self, event: Event) {
+        match event {
+            Event::Delivery(delivery) => self.enqueue(Outgoing::Message(delivery)),
+            Event::Confirmed { ops, .. } => self.answer(ops, None),
+            Event::Drained { subscription, token } => self.enqueue(Outgoing::Drained { link: subscription, token }),
+            Event::Chunk { stage, index, bytes } => self.add_chunk(stage, index, &bytes),
+            Event::Declined { op, refusal, .. } => self.answer(op..op + 1, Some(&refusal)),
+            Event::Resumed { subscription, topic, selector } => self.on_resumed(subscription, topic, selector),
+            Event::Cancelled { subscription, refusal } if refusal.code == Code::NotFound => {
+                self.fail_link(subscription, Fault::new("amqp:resource-deleted", refusal));
+            }
+            Event::Cancelled { subscription, refusal } => self.fail_link(subscription, refusal.into()),
+            Event::Blocked { .. } if self.phase >= Phase::Closing => self.session.orphan(),
+            Event::Blocked { op, .. } => self.answers.link_from(op).into_iter().for_each(|link| self.replenish(link)),
+            Event::Unblocked(_) | Event::Browsed(_) => {}
+            Event::Refused { refusal, .. } => {
+                self.write_close(Some(&refusal.into()));
+                self.phase = Phase::Ended;
+            }
+        }
+    }
+
+    fn on_stop(&mut self) {
+        self.stop_consuming(Leaving::Unsure);
+        self.session.push(Op::Interrupt(Refusal::stopping()), true);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.timers.deadline().into_iter().chain(self.next_spill).min()
+    }
+
+    fn on_deadline(&mut self, now: Instant) {
+        if let Some(since) = self.timers.stalled_since.filter(|_| self.next_spill.is_some_and(|due| due <= now)) {
+            self.session.push(Op::Spill, true);
+            // Ever more seldom while it brings no room.
+            self.next_spill = Some(now + (now - since).max(Duration::from_millis(2)));
+        }
+        let timed_out = |what| Some(Code::TimedOut.because(what).into());
+        while let Some(alarm) = self.timers.take_alarm(now) {
+            match alarm {
+                Alarm::Beat => self.beat(),
+                Alarm::NoHandshake => {
+                    self.close(Leaving::Clean, timed_out(format!("no open frame within {HANDSHAKE_TIMEOUT:?}")));
+                }
+                Alarm::Dead => {
+                    self.close(Leaving::Lost, timed_out("the client was silent past the idle time-out".into()))
+                }
+                Alarm::Stalled if self.session.is_blocked() => {
+                    self.session.push(Op::CheckDeadlock, true);
+                    // Only a write can show that a client that is not being read has gone.
+                    self.beat();
+                }
+                Alarm::Stalled => {}
+            }
+        }
+    }
+
+    fn has_output(&self) -> bool {
+        !(self.output.is_empty() && self.ready.is_empty())
+    }
+
+    fn write_output(&mut self, out: &mut Vec<u8>, now: Instant) {
+        // The driver's large buffer stands in for ours meanwhile, so that transfers are copied only once.
+        out.append(&mut self.output);
+        std::mem::swap(out, &mut self.output);
+        self.write_transfers();
+        std::mem::swap(out, &mut self.output);
+        self.output.shrink_to(4096);
+        if !out.is_empty() {
+            self.timers.spoke(now);
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        self.phase == Phase::Ended || (self.phase == Phase::Closing && self.session.is_settled())
+    }
+}

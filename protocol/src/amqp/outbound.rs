@@ -1,0 +1,270 @@
+//! Deliveries to the client, within its credit and its channel's window.
+
+use std::collections::VecDeque;
+
+use bytes::{Buf, Bytes};
+use spillway_broker::{Delivery, Op, Outcome, Session, Settle};
+use spillway_message::StageId;
+use spillway_wire::amqp::{Flow, Transfer, write_transfer};
+
+use super::channels::{Channel, remaining};
+use super::links::Kind;
+use super::{Amqp, ChannelId, LinkId, convert};
+use crate::delivering::{ChunkReader, finish, settlement};
+use crate::driver::IO_SIZE;
+use crate::timers::epoch_ms;
+
+pub struct Consumer {
+    is_presettled: bool,
+    is_browser: bool,
+    /// For a delivery that the client settles without a verdict.
+    pub default_outcome: Outcome,
+    pub delivery_count: u32,
+    pub credit: u32,
+    pub is_draining: bool,
+    /// How many of the engine's deliveries have been sent or given back.
+    handled: u64,
+    /// Tells the answer to the latest flow from those to earlier ones.
+    flows: u64,
+}
+
+impl Consumer {
+    pub fn new(is_presettled: bool, is_browser: bool, default_outcome: Option<Outcome>) -> Consumer {
+        let default_outcome = default_outcome.unwrap_or(Outcome::Failed);
+        Consumer {
+            is_presettled,
+            is_browser,
+            default_outcome,
+            delivery_count: 0,
+            credit: 0,
+            is_draining: false,
+            handled: 0,
+            flows: 0,
+        }
+    }
+
+    pub fn on_flow(&mut self, subscription: LinkId, flow: &Flow, session: &mut Session) {
+        let Some(credit) = flow.link_credit else { return };
+        (self.credit, self.is_draining) = (remaining(credit, flow.delivery_count, self.delivery_count), flow.drain);
+        self.flows += 1;
+        let limit = self.handled + u64::from(self.credit);
+        session.push(Op::Flow { subscription, limit, drain: flow.drain.then_some(self.flows) }, false);
+    }
+}
+
+pub enum Outgoing {
+    Message(Delivery),
+    Drained { link: LinkId, token: u64 },
+}
+
+impl Outgoing {
+    #[inline]
+    fn link(&self) -> LinkId {
+        match *self {
+            Outgoing::Message(Delivery { subscription: link, .. }) | Outgoing::Drained { link, .. } => link,
+        }
+    }
+}
+
+/// A delivery that takes more frames.
+pub struct Sending {
+    delivery: Delivery,
+    handle: u32,
+    id: u32,
+    is_settled: bool,
+    is_acknowledged_here: bool,
+    pieces: VecDeque<Bytes>,
+    chunks: Option<ChunkReader>,
+}
+
+impl Channel {
+    fn can_write(&self) -> bool {
+        match (&self.sending, self.outgoing.front()) {
+            (Some(sending), _) => {
+                self.window > 0
+                    && (!sending.pieces.is_empty() || sending.chunks.as_ref().is_some_and(ChunkReader::has_chunk))
+            }
+            (None, Some(Outgoing::Message(_))) => self.window > 0,
+            (None, next) => next.is_some(),
+        }
+    }
+
+    #[inline]
+    fn count_frame(&mut self) {
+        (self.window, self.next_outgoing_id) = (self.window - 1, self.next_outgoing_id.wrapping_add(1));
+    }
+}
+
+impl Amqp {
+    #[inline]
+    pub(super) fn enqueue(&mut self, outgoing: Outgoing) {
+        match (self.links.get(&outgoing.link()).filter(|link| matches!(link.kind, Kind::Consumer(_))), outgoing) {
+            (Some(link), outgoing) => {
+                let (id, channel) = (link.channel, self.channel_mut(link.channel));
+                channel.outgoing.push_back(outgoing);
+                if !channel.is_ready {
+                    self.make_ready(id);
+                }
+            }
+            (None, Outgoing::Message(delivery)) => finish(&mut self.session, &delivery),
+            (None, Outgoing::Drained { .. }) => {}
+        }
+    }
+
+    pub(super) fn make_ready(&mut self, id: ChannelId) {
+        let channel = self.channels.get_mut(&id).expect("a channel in use exists");
+        if channel.can_write() && !self.is_mute && !std::mem::replace(&mut channel.is_ready, true) {
+            self.ready.push_back(id);
+        }
+    }
+
+    pub(super) fn add_chunk(&mut self, stage: StageId, index: u64, bytes: &Bytes) {
+        let mut reading = Vec::new();
+        for (&id, channel) in &mut self.channels {
+            if let Some(chunks) = channel.sending.as_mut().and_then(|sending| sending.chunks.as_mut()) {
+                chunks.offer(stage, index, bytes);
+                reading.push(id);
+            }
+        }
+        reading.into_iter().for_each(|id| self.make_ready(id));
+    }
+
+    /// The engine takes them back when the link's subscription ends.
+    pub(super) fn drop_deliveries(&mut self, id: ChannelId, link: LinkId) {
+        let channel = self.channels.get_mut(&id).expect("a channel outlasts its links");
+        channel.unsettled.remove_link(link);
+        if let Some(sending) = channel.sending.take_if(|sending| sending.delivery.subscription == link) {
+            finish(&mut self.session, &sending.delivery);
+        }
+        channel.outgoing.retain(|outgoing| {
+            if let Outgoing::Message(delivery) = outgoing
+                && delivery.subscription == link
+            {
+                finish(&mut self.session, delivery);
+            }
+            outgoing.link() != link
+        });
+        self.make_ready(id);
+    }
+
+    pub(super) fn write_transfers(&mut self) {
+        // Settles a run of deliveries that are sent settled.
+        let mut automatic = None;
+        self.epoch_ms = if self.ready.is_empty() { self.epoch_ms } else { epoch_ms() };
+        while self.output.len() < IO_SIZE
+            && let Some(id) = self.ready.pop_front()
+        {
+            while self.output.len() < IO_SIZE && !self.is_mute && self.write_next(id, &mut automatic) {}
+            if let Some(channel) = self.channels.get_mut(&id) {
+                channel.is_ready = false;
+                self.make_ready(id);
+            }
+        }
+        automatic.map(|settle| self.session.push(Op::Settle(settle), false));
+    }
+
+    /// Returns whether the channel could write.
+    #[inline]
+    fn write_next(&mut self, id: ChannelId, automatic: &mut Option<Settle>) -> bool {
+        let Some(channel) = self.channels.get_mut(&id).filter(|channel| channel.can_write()) else { return false };
+        if channel.sending.is_some() {
+            self.write_continuation(id);
+            return true;
+        }
+        let outgoing = channel.outgoing.pop_front().expect("a channel that can write");
+        let link_id = outgoing.link();
+        let link = self.links.get_mut(&link_id).expect("deliveries go with their link");
+        let Kind::Consumer(consumer) = &mut link.kind else { unreachable!("deliveries go with their consumer") };
+        let delivery = match outgoing {
+            Outgoing::Message(delivery) => delivery,
+            Outgoing::Drained { token, .. } => {
+                if token == consumer.flows {
+                    consumer.delivery_count =
+                        consumer.delivery_count.wrapping_add(std::mem::take(&mut consumer.credit));
+                    self.write_flow(id, Some(link_id));
+                }
+                return true;
+            }
+        };
+        consumer.handled += 1;
+        if consumer.credit == 0 {
+            // The client has taken back its credit since the engine used it.
+            self.session.push(Op::Settle(settlement(&delivery, Outcome::Released)), false);
+            finish(&mut self.session, &delivery);
+            return true;
+        }
+        (consumer.credit, consumer.delivery_count) = (consumer.credit - 1, consumer.delivery_count.wrapping_add(1));
+
+        let (handle, is_settled, large) = (link.handle, consumer.is_presettled, delivery.message.large);
+        let is_acknowledged_here = is_settled && !consumer.is_browser;
+        let number = match is_settled || consumer.is_browser {
+            true => channel.unsettled.skip(),
+            false => channel.unsettled.add(link_id, delivery.queue, delivery.offset),
+        };
+        let rest = convert::write_head(&delivery, self.epoch_ms, &mut self.scratch);
+        let (tag, mut pieces) = (number.to_be_bytes(), [&self.scratch[..], rest]);
+        let transfer =
+            Transfer { delivery_tag: Some(&tag), more: large.is_some(), ..transfer(handle, number, is_settled) };
+        let is_whole = write_transfer(&mut self.output, channel.number, self.frame_limit, &transfer, &mut pieces);
+        channel.count_frame();
+
+        if !is_whole || large.is_some() {
+            let pieces = [Bytes::copy_from_slice(pieces[0]), delivery.message.sections.slice_ref(pieces[1])];
+            let pieces = pieces.into_iter().filter(|piece| !piece.is_empty()).collect();
+            let mut chunks = large.map(ChunkReader::new);
+            // Starts the reads.
+            chunks.as_mut().and_then(|chunks| chunks.next(&mut self.session));
+            channel.sending = Some(Box::new(Sending {
+                delivery,
+                handle,
+                id: number,
+                is_settled,
+                is_acknowledged_here,
+                pieces,
+                chunks,
+            }));
+            return true;
+        }
+        match automatic {
+            _ if !is_acknowledged_here => {}
+            Some(run) if (run.subscription, run.offsets.end) == (Some(link_id), delivery.offset) => {
+                run.offsets.end += 1
+            }
+            _ => {
+                let full = automatic.replace(settlement(&delivery, Outcome::Consumed));
+                full.map(|settle| self.session.push(Op::Settle(settle), false));
+            }
+        }
+        finish(&mut self.session, &delivery);
+        true
+    }
+
+    fn write_continuation(&mut self, id: ChannelId) {
+        let channel = self.channels.get_mut(&id).expect("a channel that can write");
+        let mut sending = channel.sending.take().expect("a delivery is being sent");
+        let next_chunk = || sending.chunks.as_mut()?.next(&mut self.session);
+        let mut piece = sending.pieces.pop_front().or_else(next_chunk).expect("a channel that can write");
+        let more = !sending.pieces.is_empty() || sending.chunks.as_ref().is_some_and(|chunks| !chunks.is_done());
+        let (transfer, mut rest) =
+            (Transfer { more, ..transfer(sending.handle, sending.id, sending.is_settled) }, [&piece[..]]);
+        let is_whole = write_transfer(&mut self.output, channel.number, self.frame_limit, &transfer, &mut rest);
+        channel.count_frame();
+        if !is_whole {
+            piece.advance(piece.len() - rest[0].len());
+            sending.pieces.push_front(piece);
+        }
+        if more || !is_whole {
+            channel.sending = Some(sending);
+            return;
+        }
+        if sending.is_acknowledged_here {
+            self.session.push(Op::Settle(settlement(&sending.delivery, Outcome::Consumed)), false);
+        }
+        finish(&mut self.session, &sending.delivery);
+    }
+}
+
+#[inline]
+fn transfer<'a>(handle: u32, id: u32, settled: bool) -> Transfer<'a> {
+    Transfer { handle, delivery_id: Some(id), message_format: Some(0), settled, ..Transfer::default() }
+}

@@ -1,0 +1,144 @@
+//! A message that arrives in several frames. Once it is large, its body goes on to the engine chunk by chunk.
+
+use bytes::Bytes;
+use spillway_broker::{Code, Op, UploadId};
+use spillway_message::{CHUNK_SIZE, Message, Transferred};
+use spillway_wire::amqp::{Released, State, Transfer};
+
+use super::fault::Fault;
+use super::inbound::{Arrival, Route};
+use super::{Amqp, convert};
+
+/// What may come before the body.
+const MAX_HEAD_BYTES: usize = 1 << 20;
+/// For all the links of a connection together.
+const MAX_PARTIAL_BYTES: usize = 32 << 20;
+
+pub struct Partial {
+    arrival: Arrival,
+    len: u64,
+    /// What has not gone to the engine.
+    bytes: Vec<u8>,
+    /// When to look for the start of the body next.
+    look_at: usize,
+    upload: Option<Upload>,
+    /// The rest of the message is discarded, and then it is refused so.
+    fault: Option<Fault>,
+}
+
+struct Upload {
+    id: UploadId,
+    route: Route,
+    head: Message,
+}
+
+impl Partial {
+    pub fn new(arrival: Arrival, fault: Option<Fault>) -> Partial {
+        Partial { arrival, len: 0, bytes: Vec::new(), look_at: CHUNK_SIZE, upload: None, fault }
+    }
+
+    fn memory(&self) -> usize {
+        self.bytes.len() + self.upload.as_ref().map_or(0, |upload| upload.head.sections.len())
+    }
+}
+
+impl Amqp {
+    pub(super) fn continue_partial(&mut self, mut partial: Box<Partial>, transfer: &Transfer, payload: &[u8]) {
+        self.partial_bytes -= partial.memory();
+        partial.arrival.is_settled |= transfer.settled || transfer.aborted;
+        let arrival = partial.arrival;
+        if transfer.aborted {
+            self.discard(&mut partial);
+            return self.settle_arrivals(arrival, 1, State::Released(Released {}));
+        }
+        if partial.fault.is_none()
+            && let Err(fault) = self.extend(&mut partial, payload, transfer.more)
+        {
+            self.discard(&mut partial);
+            partial.fault = Some(fault);
+        }
+        if transfer.more {
+            self.partial_bytes += partial.memory();
+            self.producer_mut(arrival.link).expect("a message arrives on a producer's link").partial = Some(partial);
+        } else if let Some(fault) = partial.fault {
+            self.refuse(arrival, fault);
+        }
+    }
+
+    fn extend(&mut self, partial: &mut Partial, payload: &[u8], more: bool) -> Result<(), Fault> {
+        partial.len += payload.len() as u64;
+        self.check_size(partial.len)?;
+        if self.partial_bytes > MAX_PARTIAL_BYTES {
+            let limit = format!("a connection may have at most {MAX_PARTIAL_BYTES} bytes of unfinished messages");
+            return Err(Code::LimitExceeded.because(limit).into());
+        }
+        if partial.upload.is_some() {
+            return self.upload(partial, payload, more);
+        }
+        partial.bytes.extend_from_slice(payload);
+        if !more {
+            return self.on_message(partial.arrival, &partial.bytes);
+        }
+        if partial.bytes.len() > partial.look_at && self.start_upload(partial)? {
+            let bytes = std::mem::take(&mut partial.bytes);
+            self.upload(partial, &bytes[bytes.len() - Transferred::read(&bytes).sections.separable_len()..], more)?;
+        }
+        Ok(())
+    }
+
+    fn upload(&mut self, partial: &mut Partial, mut payload: &[u8], more: bool) -> Result<(), Fault> {
+        let Upload { id, route, head } = partial.upload.as_ref().expect("an upload has started");
+        while !payload.is_empty() || (!more && !partial.bytes.is_empty()) {
+            let room = CHUNK_SIZE - partial.bytes.len();
+            partial.bytes.reserve_exact(if more { room } else { room.min(payload.len()) });
+            partial.bytes.extend_from_slice(payload.split_off(..room.min(payload.len())).expect("within its length"));
+            if partial.bytes.len() == CHUNK_SIZE || !more {
+                partial.bytes.shrink_to_fit();
+                let (bytes, is_durable) = (Bytes::from(std::mem::take(&mut partial.bytes)), head.header.durable);
+                self.session.push_in(
+                    route.line,
+                    Op::Chunk { upload: *id, to: route.to.clone(), bytes, is_durable },
+                    false,
+                );
+            }
+        }
+        if !more {
+            // Its transaction may have been discharged since it began to arrive.
+            partial.arrival.transaction.map(|id| self.open_transaction(id)).transpose()?;
+            let Upload { id, route, head } = partial.upload.take().expect("an upload has started");
+            self.send(partial.arrival, route, head, Some(id));
+        }
+        Ok(())
+    }
+
+    /// Returns false if the body has not begun yet.
+    fn start_upload(&mut self, partial: &mut Partial) -> Result<bool, Fault> {
+        if Transferred::check(&partial.bytes, false).is_err() {
+            partial.look_at *= 2;
+            let problem = format!("the message is malformed, or has more than {MAX_HEAD_BYTES} bytes before its body");
+            return if partial.look_at > MAX_HEAD_BYTES {
+                Err(Code::MalformedFrame.because(problem).into())
+            } else {
+                Ok(false)
+            };
+        }
+        let transferred = Transferred::read(&partial.bytes);
+        let route = self.route_of(partial.arrival, &transferred)?.ok_or_else(convert::malformed)?;
+        let kept = &transferred.stored[..transferred.stored.len() - transferred.sections.separable_len()];
+        let head = Message::new(convert::header_of(&transferred, self.epoch_ms)?, kept.to_vec());
+        partial.upload = Some(Upload { id: self.new_id(), route, head });
+        Ok(true)
+    }
+
+    fn discard(&mut self, partial: &mut Partial) {
+        partial.bytes = Vec::new();
+        if let Some(Upload { id, route, .. }) = partial.upload.take() {
+            self.session.push_in(route.line, Op::DropUpload(id), false);
+        }
+    }
+
+    pub(super) fn drop_partial(&mut self, mut partial: Partial) {
+        self.partial_bytes -= partial.memory();
+        self.discard(&mut partial);
+    }
+}

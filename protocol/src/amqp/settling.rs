@@ -1,0 +1,82 @@
+//! The client's verdicts on what it was delivered.
+
+use spillway_broker::{Op, Outcome, Settle};
+use spillway_wire::amqp::{self as wire, Disposition, Role, State, write_frame};
+
+use super::answers::Answer;
+use super::fault::Fault;
+use super::links::Kind;
+use super::unsettled::Run;
+use super::{Amqp, ChannelId, transactions};
+
+pub fn outcome_of(outcome: wire::Outcome) -> Outcome {
+    match outcome {
+        wire::Outcome::Accepted(_) => Outcome::Consumed,
+        wire::Outcome::Rejected(_) => Outcome::Rejected,
+        wire::Outcome::Modified(modified) if modified.delivery_failed => Outcome::Failed,
+        wire::Outcome::Modified(_) | wire::Outcome::Released(_) => Outcome::Released,
+    }
+}
+
+impl Amqp {
+    /// An error ends the channel.
+    #[inline]
+    pub(super) fn on_disposition(&mut self, channel: ChannelId, disposition: &Disposition) -> Result<(), Fault> {
+        let Disposition { first, last, settled, state, .. } = *disposition;
+        let (verdict, transaction) = (state.and_then(State::outcome), transactions::named_by(state));
+        if verdict.is_none() && !settled {
+            return Ok(());
+        }
+        let is_shunned = matches!(verdict, Some(wire::Outcome::Modified(modified)) if modified.undeliverable_here);
+        let ids = self.channel_mut(channel).unsettled.ids_of(first, last.unwrap_or(first));
+        while let Some(run) = self.channel_mut(channel).unsettled.take(&ids) {
+            let Kind::Consumer(consumer) = &self.links[&run.link].kind else { continue };
+            let (outcome, offsets) = (verdict.map_or(consumer.default_outcome, outcome_of), run.offsets());
+            let (queue, subscription) = (run.queue, run.link);
+            let is_last = run.ids.end == ids.end;
+            if let Some(open) = transaction.map(|id| self.open_transaction(id)).transpose()? {
+                open.retired.extend((!settled).then_some(run));
+            }
+            if is_shunned {
+                self.session.push(Op::Shun { subscription, offsets: offsets.clone() }, false);
+            }
+            let settle =
+                Settle { queue, offsets, subscription: Some(subscription), outcome, transaction, is_final: settled };
+            self.session.push(Op::Settle(settle), false);
+            if is_last {
+                break;
+            }
+        }
+        if !settled && transaction.is_none() {
+            // The client waits to hear that its verdict is durable.
+            let (number, mut frame) = (self.channel_mut(channel).number, Vec::new());
+            let state = verdict.map(|verdict| match verdict {
+                wire::Outcome::Rejected(_) => State::Rejected(wire::Rejected::default()),
+                other => other.into(),
+            });
+            write_frame(&mut frame, number, &Disposition { role: Role::Sender, settled: true, state, ..*disposition });
+            self.in_turn(Answer::Frame(frame));
+        }
+        Ok(())
+    }
+
+    fn channel_of(&self, run: &Run) -> Option<ChannelId> {
+        self.links.get(&run.link).filter(|link| matches!(link.kind, Kind::Consumer(_))).map(|link| link.channel)
+    }
+
+    /// Their transaction has committed.
+    pub(super) fn write_settled(&mut self, run: &Run) {
+        if let Some(channel) = self.channel_of(run) {
+            let (first, last) = (run.ids.start as u32, Some((run.ids.end - 1) as u32));
+            let disposition = Disposition { role: Role::Sender, first, last, settled: true, state: None };
+            write_frame(&mut self.output, self.channels[&channel].number, &disposition);
+        }
+    }
+
+    /// Their transaction is rolled back, so they are with the client again.
+    pub(super) fn put_back(&mut self, run: Run) {
+        if let Some(channel) = self.channel_of(&run) {
+            self.channel_mut(channel).unsettled.insert(run);
+        }
+    }
+}
