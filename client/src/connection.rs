@@ -4,15 +4,13 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{self, ToSocketAddrs};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
 use crate::endpoint::Endpoint;
 use crate::protocol::{Event, Protocol};
 
-/// Well inside the minute after which Artemis closes a silent connection.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(20);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Makes system calls rare, and still fits in the processor's cache.
 const BATCH_BYTES: usize = 256 * 1024;
@@ -26,6 +24,8 @@ pub struct Connection {
     readable: bool,
     writable: bool,
     hung_up: bool,
+    /// Counted in keep-alives, so that a pause of our own is not held against the broker.
+    silent_for: Duration,
 }
 
 impl Connection {
@@ -37,7 +37,17 @@ impl Connection {
         let socket = handshake(endpoint, &mut *protocol, &mut input);
         let mut socket = socket.with_context(|| format!("cannot connect to {endpoint}"))?;
         registry.register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
-        Ok(Connection { protocol, socket, input, written: 0, readable: false, writable: true, hung_up: false })
+        let silent_for = Duration::ZERO;
+        Ok(Connection {
+            protocol,
+            socket,
+            input,
+            written: 0,
+            readable: false,
+            writable: true,
+            hung_up: false,
+            silent_for,
+        })
     }
 
     pub fn on_ready(&mut self, event: &mio::event::Event) {
@@ -53,7 +63,20 @@ impl Connection {
 
     /// Whether another message may join the output. This bounds its size.
     pub fn has_room(&mut self) -> bool {
-        self.protocol.output().len() < BATCH_BYTES
+        self.protocol.output().len() < BATCH_BYTES && self.protocol.can_send()
+    }
+
+    pub fn keep_alive_interval(&self) -> Duration {
+        self.protocol.idle_limits().keep_alive
+    }
+
+    /// Due once in each interval. Fails if the broker has stopped doing the same.
+    pub fn keep_alive(&mut self) -> Result<()> {
+        let limits = self.protocol.idle_limits();
+        ensure!(self.silent_for < limits.silence, "the broker has been silent for {:?}", limits.silence);
+        self.silent_for += limits.keep_alive;
+        self.protocol.keep_alive();
+        Ok(())
     }
 
     /// Reads at most once, so that a busy connection cannot starve others. Take all events before the next call.
@@ -64,7 +87,7 @@ impl Connection {
         match self.input.fill(&mut self.socket) {
             Ok(0) => bail!("the broker closed the connection"),
             // A short read emptied the socket, which saves the call that would say so.
-            Ok(_) => self.readable = self.input.is_full(),
+            Ok(_) => (self.readable, self.silent_for) = (self.input.is_full(), Duration::ZERO),
             Err(error) if error.kind() == ErrorKind::WouldBlock => self.readable = false,
             Err(error) => return Err(error).context("the connection to the broker broke"),
         }
@@ -78,6 +101,7 @@ impl Connection {
 
     /// Writes what the socket will take. A failure is left for `read` to report, after the broker's reason.
     pub fn flush(&mut self) {
+        self.protocol.flush();
         let output = self.protocol.output();
         while self.writable && self.written < output.len() {
             match self.socket.write(&output[self.written..]) {
@@ -104,8 +128,8 @@ fn handshake(endpoint: &Endpoint, protocol: &mut dyn Protocol, input: &mut Input
     let mut socket = socket?;
     socket.set_nodelay(true)?;
     socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-    socket.write_all(&std::mem::take(protocol.output()))?;
     loop {
+        socket.write_all(&std::mem::take(protocol.output()))?;
         match input.next_event(protocol)? {
             Some(Event::Connected) => break,
             Some(_) => {}

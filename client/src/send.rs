@@ -50,7 +50,7 @@ struct Tally {
 
 pub fn send(args: SendArgs) -> Result<()> {
     let mut session = Session::open(&args.broker.endpoint()?, None)?;
-    session.connection.protocol.open_sender(&args.destination, !args.non_persistent, &args.headers);
+    session.connection.protocol.open_sender(&args.destination, !args.non_persistent, &args.headers)?;
     // Shared, because a waker that is dropped takes its last wake-up with it.
     let waker = Arc::new(session.waker()?);
     let bodies = read_bodies(args, waker.clone());
@@ -83,7 +83,7 @@ fn pump(session: &mut Session, bodies: &Receiver<Body>, tally: &mut Tally) -> Re
             };
             let text = !body.is_empty() && !body.contains(&0) && str::from_utf8(&body).is_ok();
             let confirm = Some(tally.sent);
-            connection.protocol.send(&Outgoing { body: &[&body], text, confirm, ..Outgoing::default() });
+            connection.protocol.send(&Outgoing { body: [&body, &[]], text, confirm, ..Outgoing::default() });
             tally.sent += 1;
         }
         if input_ended && tally.confirmed >= tally.sent {

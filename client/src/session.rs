@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use mio::{Events, Poll, Token, Waker};
 
-use crate::connection::{Connection, KEEP_ALIVE};
+use crate::connection::Connection;
 use crate::endpoint::Endpoint;
 use crate::protocol::Event;
 
@@ -37,14 +37,16 @@ impl Session {
 
     /// Writes, waits up to `patience` for anything to happen, and reads.
     pub fn exchange(&mut self, patience: Duration) -> Result<()> {
-        if self.kept_alive.elapsed() >= KEEP_ALIVE {
-            self.connection.protocol.keep_alive();
+        let interval = self.connection.keep_alive_interval();
+        if self.kept_alive.elapsed() >= interval {
+            self.connection.keep_alive()?;
             self.kept_alive = Instant::now();
         }
+        let patience = patience.min(LONGEST_WAIT).min(interval.saturating_sub(self.kept_alive.elapsed()));
         let was_full = !self.connection.has_room();
         self.connection.flush();
         let busy = self.connection.is_readable() || (was_full && self.connection.has_room());
-        match self.poll.poll(&mut self.events, Some(if busy { Duration::ZERO } else { patience.min(LONGEST_WAIT) })) {
+        match self.poll.poll(&mut self.events, Some(if busy { Duration::ZERO } else { patience })) {
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             other => other?,
         }

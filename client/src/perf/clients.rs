@@ -47,7 +47,7 @@ impl Clients {
             let client_id = consumer.filter(|_| args.durable).map(|consumer| format!("spillway-perf-{consumer}"));
             let mut connection = Connection::open(&endpoint, client_id.as_deref(), poll.registry(), Token(index))?;
             let role = match consumer {
-                None => Role::Producer(Producer::new(index, args, &mut *connection.protocol)),
+                None => Role::Producer(Producer::new(index, args, &mut *connection.protocol)?),
                 Some(consumer) => Role::Consumer(Consumer::new(consumer, args, &mut *connection.protocol)),
             };
             Ok(Client { connection, role, queued: true, closed: false })
@@ -74,9 +74,13 @@ impl Clients {
         (0..self.all.len()).for_each(|index| self.wake(index));
     }
 
-    pub fn keep_alive(&mut self) {
-        self.all.iter_mut().for_each(|client| client.connection.protocol.keep_alive());
+    pub fn keep_alive_interval(&self) -> Duration {
+        self.all.iter().map(|client| client.connection.keep_alive_interval()).min().unwrap_or(Duration::MAX)
+    }
+
+    pub fn keep_alive(&mut self) -> Result<()> {
         self.wake_all();
+        self.all.iter_mut().try_for_each(|client| client.connection.keep_alive())
     }
 
     pub fn disconnect(&mut self) {

@@ -6,7 +6,7 @@ use super::PerfArgs;
 use super::shared::{Phase, Shared};
 use super::stamp::{self, Stamp};
 use crate::connection::Connection;
-use crate::protocol::{AckMode, Event, Protocol, Subscription, Window};
+use crate::protocol::{AckMode, Event, Protocol, Subscription, Tag, Window};
 
 /// A generous allowance for the headers, which a window in bytes may count.
 const HEADER_BYTES: u64 = 512;
@@ -15,8 +15,9 @@ struct Feed {
     subscription: usize,
     audience: usize,
     durable: Option<String>,
-    /// The latest delivery, until it is acknowledged.
-    tag: String,
+    /// Of the latest delivery.
+    tag: Tag,
+    owes_ack: bool,
 }
 
 pub struct Consumer {
@@ -46,7 +47,13 @@ impl Consumer {
                 headers: &[],
             };
             protocol.subscribe(id, &request);
-            Feed { subscription, audience: args.audience_of(subscription), durable, tag: String::new() }
+            Feed {
+                subscription,
+                audience: args.audience_of(subscription),
+                durable,
+                tag: Tag::default(),
+                owes_ack: false,
+            }
         };
         let feeds = (index..args.subscriptions()).step_by(args.consumers).enumerate().map(subscribe).collect();
         Consumer { feeds, transaction: 0, acks_in_transaction: 0 }
@@ -61,7 +68,7 @@ impl Consumer {
                 Event::Message(message) => {
                     let id = message.subscription;
                     let feed = self.feeds.get_mut(id).context("the broker delivered to an unknown subscription")?;
-                    let reading = Stamp::read(message.body, || message.header(stamp::HEADER));
+                    let reading = Stamp::read(message.body, || message.property(stamp::HEADER));
                     let stamp = shared.verifier.check(feed.audience, feed.subscription, reading);
                     if shared.phase == Phase::Closing || shared.delivered.total >= target {
                         shared.surplus += u64::from(stamp.is_some());
@@ -73,7 +80,8 @@ impl Consumer {
                         shared.delivered.record(now, message.body.len(), sent_at);
                     }
                     if args.ack != AckMode::Auto {
-                        message.tag.clone_into(&mut feed.tag);
+                        message.copy_tag(&mut feed.tag);
+                        feed.owes_ack = true;
                         if !cumulative {
                             self.acknowledge(id, &mut *connection.protocol, args);
                         }
@@ -86,7 +94,7 @@ impl Consumer {
         }
         if cumulative {
             for id in 0..self.feeds.len() {
-                if !self.feeds[id].tag.is_empty() {
+                if self.feeds[id].owes_ack {
                     self.acknowledge(id, &mut *connection.protocol, args);
                 }
             }
@@ -104,7 +112,7 @@ impl Consumer {
     }
 
     fn acknowledge(&mut self, id: usize, protocol: &mut dyn Protocol, args: &PerfArgs) {
-        let tag = &mut self.feeds[id].tag;
+        let Feed { tag, owes_ack, .. } = &mut self.feeds[id];
         if let Some(size) = args.transaction {
             if self.acks_in_transaction == 0 {
                 protocol.begin(self.transaction);
@@ -118,6 +126,6 @@ impl Consumer {
         } else {
             protocol.ack(id, tag, None);
         }
-        tag.clear();
+        *owes_ack = false;
     }
 }

@@ -31,23 +31,23 @@ pub struct Producer {
 }
 
 impl Producer {
-    pub fn new(index: usize, args: &PerfArgs, protocol: &mut dyn Protocol) -> Producer {
+    pub fn new(index: usize, args: &PerfArgs, protocol: &mut dyn Protocol) -> Result<Producer> {
         let open = |lane| {
-            protocol.open_sender(&args.destination_of(lane), !args.non_persistent, &args.headers);
-            Lane { id: lane as u32, sent: 0, audiences: args.audiences_of(lane).len() as u64 }
+            protocol.open_sender(&args.destination_of(lane), !args.non_persistent, &args.headers)?;
+            Ok(Lane { id: lane as u32, sent: 0, audiences: args.audiences_of(lane).len() as u64 })
         };
-        Producer {
-            lanes: (index..args.lanes()).step_by(args.producers).map(open).collect(),
+        Ok(Producer {
+            lanes: (index..args.lanes()).step_by(args.producers).map(open).collect::<Result<_>>()?,
             next_lane: 0,
             next_index: index as u64,
             batch_size: args.transaction.map_or(1, |size| size.get()),
             sent: 0,
             waiting: VecDeque::new(),
             transaction: None,
-        }
+        })
     }
 
-    /// Takes the confirms, and sends. Returns whether only a full output buffer stopped it.
+    /// Takes the confirms, and sends. Returns whether only a lack of room stopped it.
     pub fn advance(&mut self, connection: &mut Connection, shared: &mut Shared) -> Result<bool> {
         let now = shared.now();
         while let Some(event) = connection.next_event()? {
@@ -94,7 +94,7 @@ impl Producer {
         let mut text = [0; stamp::TEXT_BYTES];
         protocol.send(&Outgoing {
             sender: self.next_lane,
-            body: &[if in_header { &[] } else { &sealed }, payload],
+            body: [if in_header { &[] } else { &sealed }, payload],
             text: false,
             header: in_header.then(|| (stamp::HEADER, stamp::to_text(&sealed, &mut text))),
             transaction: self.transaction,

@@ -12,7 +12,6 @@ use super::producer::Producer;
 use super::report::Report;
 use super::shared::{Phase, Shared, nanos};
 use super::verify::Faults;
-use crate::connection::KEEP_ALIVE;
 use crate::interrupt::Interrupt;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
@@ -51,6 +50,8 @@ impl<'a> Run<'a> {
     pub fn drive(&mut self, display: &ProgressBar) -> Result<()> {
         let args = self.shared.args;
         let (mut shown_at, mut shown_counts, mut kept_alive_at) = (0, [0; 2], 0);
+        let keep_alive = self.clients.keep_alive_interval();
+        let tick = TICK.min(keep_alive / 4);
         while self.shared.closed < args.producers + args.consumers {
             let now = self.shared.now();
             self.watch_progress(now)?;
@@ -64,12 +65,12 @@ impl<'a> Run<'a> {
                 display.set_message(format!("{}s  confirmed {confirmed}  delivered {delivered}", now / 1_000_000_000));
                 (shown_at, shown_counts) = (now, counts);
             }
-            if now - kept_alive_at >= nanos(KEEP_ALIVE) && self.shared.phase != Phase::Closing {
-                self.clients.keep_alive();
+            if now - kept_alive_at >= nanos(keep_alive) && self.shared.phase != Phase::Closing {
+                self.clients.keep_alive()?;
                 kept_alive_at = now;
             }
             let deadline = self.wake_due_producers(now).min(self.stop_at).min(self.warm_at.unwrap_or(u64::MAX));
-            self.clients.serve(Duration::from_nanos(deadline.saturating_sub(now)).min(TICK), &mut self.shared)?;
+            self.clients.serve(Duration::from_nanos(deadline.saturating_sub(now)).min(tick), &mut self.shared)?;
         }
         Ok(())
     }

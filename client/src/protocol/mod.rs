@@ -2,6 +2,9 @@
 
 mod stomp;
 
+use std::borrow::Cow;
+use std::time::Duration;
+
 use anyhow::Result;
 use spillway_wire::stomp::Head;
 pub use stomp::Stomp;
@@ -10,24 +13,35 @@ use crate::endpoint::Endpoint;
 
 pub type Header = (String, String);
 
-/// The client's side of one connection. Requests append their bytes to [`output`](Self::output).
+/// Well inside the minute after which Artemis closes a silent connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
+
+/// The client's side of one connection. Requests are in [`output`](Self::output) after a
+/// [`flush`](Self::flush), unless they must wait for the broker.
 pub trait Protocol {
     /// Answered by [`Event::Connected`], which must come before any other request.
     fn connect(&mut self, endpoint: &Endpoint, client_id: Option<&str>);
     /// Prepares what all messages to one destination share. Senders are numbered from 0.
-    fn open_sender(&mut self, destination: &str, persistent: bool, headers: &[Header]);
+    fn open_sender(&mut self, destination: &str, persistent: bool, headers: &[Header]) -> Result<()>;
+    /// False while the broker holds back an earlier request. Nothing may be sent then.
+    fn can_send(&self) -> bool {
+        true
+    }
     fn send(&mut self, message: &Outgoing);
 
-    /// Answered by [`Event::Subscribed`].
+    /// Answered by [`Event::Subscribed`]. The ids count up from 0.
     fn subscribe(&mut self, id: usize, subscription: &Subscription);
     /// Also deletes the durable subscription `forget`.
     fn unsubscribe(&mut self, id: usize, forget: Option<&str>);
-    fn ack(&mut self, subscription: usize, tag: &str, transaction: Option<u64>);
+    fn ack(&mut self, subscription: usize, tag: &Tag, transaction: Option<u64>);
 
+    /// One transaction is open at a time.
     fn begin(&mut self, transaction: u64);
     /// Answered by [`Event::Confirmed`] with the transaction's number.
     fn commit(&mut self, transaction: u64);
 
+    /// Known once connected.
+    fn idle_limits(&self) -> IdleLimits;
     /// Tells a broker that closes quiet connections that this one is in use.
     fn keep_alive(&mut self);
     /// Answered by [`Event::Closed`].
@@ -35,15 +49,25 @@ pub trait Protocol {
 
     /// The next event and the bytes that it took from `input`. A refusal by the broker is an error.
     fn next_event<'a>(&'a mut self, input: &'a [u8]) -> Result<Option<(Event<'a>, usize)>>;
+    /// Writes what was kept back so that one frame can say it all. Call it after a batch of events or requests.
+    fn flush(&mut self) {}
     /// Bytes for the broker. The caller removes those that it has written.
     fn output(&mut self) -> &mut Vec<u8>;
+}
+
+#[derive(Clone, Copy)]
+pub struct IdleLimits {
+    /// How often [`Protocol::keep_alive`] is due.
+    pub keep_alive: Duration,
+    /// A broker that is silent for this long is gone.
+    pub silence: Duration,
 }
 
 #[derive(Default)]
 pub struct Outgoing<'a> {
     pub sender: usize,
     /// The body, in pieces, so that nobody has to join them first.
-    pub body: &'a [&'a [u8]],
+    pub body: [&'a [u8]; 2],
     /// The body is UTF-8 without a NUL, and JMS consumers should get it as text.
     pub text: bool,
     pub header: Option<(&'static str, &'a str)>,
@@ -74,7 +98,7 @@ pub enum AckMode {
     ClientIndividual,
 }
 
-/// The most unacknowledged bytes.
+/// The most unacknowledged bytes, for a STOMP broker that cannot count messages.
 #[derive(Clone, Copy)]
 pub enum Window {
     BrokerDefault,
@@ -89,25 +113,48 @@ pub enum Event<'a> {
     Confirmed(u64),
     Message(Incoming<'a>),
     EndOfBrowse,
-    HeartBeat,
+    /// A heart-beat, or a frame that concerns only the protocol.
+    Nothing,
     Closed,
+}
+
+/// Names a delivery in [`Protocol::ack`]. Each protocol uses one of the fields.
+#[derive(Default)]
+pub struct Tag {
+    text: String,
+    number: u32,
 }
 
 pub struct Incoming<'a> {
     pub subscription: usize,
-    /// Names this delivery in [`Protocol::ack`].
-    pub tag: &'a str,
     pub body: &'a [u8],
-    head: Head<'a>,
+    envelope: Envelope<'a>,
+}
+
+enum Envelope<'a> {
+    Stomp { tag: &'a str, head: Head<'a> },
 }
 
 impl<'a> Incoming<'a> {
-    pub fn header(&self, name: &str) -> Option<&'a str> {
-        self.head.get(name)
+    /// Reuses the memory of `target`.
+    #[inline]
+    pub fn copy_tag(&self, target: &mut Tag) {
+        match self.envelope {
+            Envelope::Stomp { tag, .. } => tag.clone_into(&mut target.text),
+        }
     }
 
-    /// Where a name repeats, the first one counts.
-    pub fn headers(&self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.head.headers()
+    /// A header that means nothing to the protocol.
+    pub fn property(&self, name: &str) -> Option<&'a str> {
+        match &self.envelope {
+            Envelope::Stomp { head, .. } => head.get(name),
+        }
+    }
+
+    /// All of them, under STOMP's names. Where a name repeats, the first one counts.
+    pub fn headers(&self) -> Vec<(&'a str, Cow<'a, str>)> {
+        match &self.envelope {
+            Envelope::Stomp { head, .. } => head.headers().map(|(name, value)| (name, value.into())).collect(),
+        }
     }
 }

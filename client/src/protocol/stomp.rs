@@ -1,9 +1,13 @@
 //! The client's side of STOMP 1.1 and 1.2, with the headers that the common brokers need.
 
+use std::time::Duration;
+
 use anyhow::{Context, Error, Result, anyhow, bail};
 use spillway_wire::stomp::{Decoder, FrameWriter, Head, Item, Version};
 
-use super::{AckMode, Event, Header, Incoming, Outgoing, Protocol, Subscription, Window};
+use super::{
+    AckMode, Envelope, Event, Header, IdleLimits, Incoming, KEEP_ALIVE, Outgoing, Protocol, Subscription, Tag, Window,
+};
 use crate::endpoint::Endpoint;
 
 /// Java brokers read sizes and counts as 32-bit integers.
@@ -44,13 +48,14 @@ impl Protocol for Stomp {
         frame.body(b"");
     }
 
-    fn open_sender(&mut self, destination: &str, persistent: bool, headers: &[Header]) {
+    fn open_sender(&mut self, destination: &str, persistent: bool, headers: &[Header]) -> Result<()> {
         let mut encoded = Vec::new();
         let mut frame = FrameWriter::new(&mut encoded, self.version, "SEND");
         frame.header("destination", destination);
         // Brokers disagree on the default, so it is always stated.
         merge(&mut frame, headers, [("persistent", Some(if persistent { "true" } else { "false" }))]);
         self.senders.push(encoded.split_off("SEND\n".len()));
+        Ok(())
     }
 
     fn send(&mut self, message: &Outgoing) {
@@ -112,11 +117,11 @@ impl Protocol for Stomp {
         frame.body(b"");
     }
 
-    fn ack(&mut self, subscription: usize, tag: &str, transaction: Option<u64>) {
+    fn ack(&mut self, subscription: usize, tag: &Tag, transaction: Option<u64>) {
         let mut frame = FrameWriter::new(&mut self.output, self.version, "ACK");
         match self.version {
-            Version::V1_2 => frame.header("id", tag),
-            _ => frame.header("message-id", tag).number("subscription", subscription as u64),
+            Version::V1_2 => frame.header("id", &tag.text),
+            _ => frame.header("message-id", &tag.text).number("subscription", subscription as u64),
         };
         if let Some(transaction) = transaction {
             frame.number("transaction", transaction);
@@ -132,6 +137,10 @@ impl Protocol for Stomp {
         self.frame("COMMIT").number("transaction", transaction).number("receipt", transaction).body(b"");
     }
 
+    fn idle_limits(&self) -> IdleLimits {
+        IdleLimits { keep_alive: KEEP_ALIVE, silence: Duration::MAX }
+    }
+
     fn keep_alive(&mut self) {
         // Legal without negotiated heart-beats, which a blocked standard output could not keep up.
         self.output.push(b'\n');
@@ -145,7 +154,7 @@ impl Protocol for Stomp {
         self.decoder.version = self.version;
         let (head, body, taken) = match self.decoder.decode(input).context("the broker sent a malformed frame")? {
             None => return Ok(None),
-            Some((Item::HeartBeat, taken)) => return Ok(Some((Event::HeartBeat, taken))),
+            Some((Item::HeartBeat, taken)) => return Ok(Some((Event::Nothing, taken))),
             Some((Item::Frame(head, body), taken)) => (head, body, taken),
             Some(_) => bail!("the broker sent a body of more than {MAX_NUMBER} bytes"),
         };
@@ -192,7 +201,7 @@ fn message<'a>(head: Head<'a>, body: &'a [u8], version: Version) -> Result<Event
     let subscription = head.get("subscription").and_then(|id| id.parse().ok());
     let subscription = subscription.context("the broker sent a message that names none of our subscriptions")?;
     let tag = head.get(if version == Version::V1_2 { "ack" } else { "message-id" }).unwrap_or_default();
-    Ok(Event::Message(Incoming { subscription, tag, body, head }))
+    Ok(Event::Message(Incoming { subscription, body, envelope: Envelope::Stomp { tag, head } }))
 }
 
 fn refusal(head: &Head, body: &[u8]) -> Error {
@@ -223,8 +232,8 @@ mod tests {
     #[test]
     fn a_given_header_replaces_ours() {
         let mut stomp = Stomp::new();
-        stomp.open_sender("a:b", true, &[("persistent".into(), "false".into())]);
-        stomp.send(&Outgoing { body: &[b"x", b"y"], confirm: Some(7), ..Outgoing::default() });
+        stomp.open_sender("a:b", true, &[("persistent".into(), "false".into())]).unwrap();
+        stomp.send(&Outgoing { body: [b"x", b"y"], confirm: Some(7), ..Outgoing::default() });
         assert_eq!(stomp.output(), b"SEND\ncontent-length:2\nreceipt:7\ndestination:a\\cb\npersistent:false\n\nxy\0");
     }
 
@@ -232,7 +241,7 @@ mod tests {
     fn acknowledgements_follow_the_agreed_version() {
         let mut stomp = Stomp::new();
         stomp.next_event(b"CONNECTED\nversion:1.1\n\n\0").unwrap();
-        stomp.ack(3, "m", None);
+        stomp.ack(3, &Tag { text: "m".into(), ..Tag::default() }, None);
         assert_eq!(stomp.output(), b"ACK\nmessage-id:m\nsubscription:3\n\n\0");
     }
 }

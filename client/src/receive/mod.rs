@@ -11,7 +11,7 @@ use format::Format;
 
 use crate::flags::{self, BrokerFlag};
 use crate::interrupt::Interrupt;
-use crate::protocol::{AckMode, Event, Header, Subscription, Window};
+use crate::protocol::{AckMode, Event, Header, Subscription, Tag, Window};
 use crate::session::Session;
 
 const SUBSCRIPTION: usize = 0;
@@ -119,7 +119,7 @@ fn print_messages(
     prefetch: u64,
     session: &mut Session,
     interrupt: &Interrupt,
-    printed: &mut VecDeque<String>,
+    printed: &mut VecDeque<Tag>,
 ) -> Result<Outcome> {
     let mut stdout = io::stdout().lock();
     let format = Format::choose(args.json, stdout.is_terminal());
@@ -144,7 +144,9 @@ fn print_messages(
             match event {
                 Event::Message(message) => {
                     format.append(&message, &mut text);
-                    tags.extend((!args.browse).then(|| message.tag.to_owned()));
+                    if !args.browse {
+                        message.copy_tag(tags.push_mut(Tag::default()));
+                    }
                     received += 1;
                 }
                 Event::EndOfBrowse => browsed_all = true,
