@@ -3,24 +3,35 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, bail};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::protocol::{Protocol, Stomp};
+use crate::protocol::{Amqp, Protocol, Stomp};
+
+#[derive(Debug, PartialEq)]
+enum Scheme {
+    Stomp,
+    Amqp,
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Endpoint {
+    scheme: Scheme,
+    pub host: String,
     /// `host:port`
     pub address: String,
     /// User and password.
     pub login: Option<(String, String)>,
-    pub virtual_host: String,
+    pub virtual_host: Option<String>,
 }
 
 impl Endpoint {
     pub fn protocol(&self) -> Box<dyn Protocol> {
-        Box::new(Stomp::new())
+        match self.scheme {
+            Scheme::Stomp => Box::new(Stomp::new()),
+            Scheme::Amqp => Box::new(Amqp::default()),
+        }
     }
 }
 
@@ -29,13 +40,19 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Endpoint> {
         let url = Url::parse(text)?;
-        ensure!(url.scheme() == "stomp", "the scheme {:?} is not supported", url.scheme());
+        let (scheme, default_port) = match url.scheme() {
+            "stomp" => (Scheme::Stomp, 61613),
+            "amqp" => (Scheme::Amqp, 5672),
+            other => bail!("the scheme {other:?} is not supported"),
+        };
         let host = url.host_str().context("the host is missing")?;
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
         Ok(Endpoint {
-            address: format!("{host}:{}", url.port().unwrap_or(61613)),
+            scheme,
+            host: host.to_owned(),
+            address: format!("{host}:{}", url.port().unwrap_or(default_port)),
             login: (!url.username().is_empty()).then(|| (decode(url.username()), decode(url.password().unwrap_or("")))),
-            virtual_host: url.path().strip_prefix('/').filter(|name| !name.is_empty()).map_or("/".into(), decode),
+            virtual_host: url.path().strip_prefix('/').filter(|name| !name.is_empty()).map(decode),
         })
     }
 }
@@ -43,7 +60,11 @@ impl FromStr for Endpoint {
 /// Leaves out the login, so that it is safe in messages.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "stomp://{}", self.address)
+        let scheme = match self.scheme {
+            Scheme::Stomp => "stomp",
+            Scheme::Amqp => "amqp",
+        };
+        write!(f, "{scheme}://{}", self.address)
     }
 }
 
@@ -56,6 +77,11 @@ mod tests {
         let endpoint: Endpoint = "stomp://ann:p%40ss@[::1]".parse().unwrap();
         assert_eq!(endpoint.login, Some(("ann".into(), "p@ss".into())));
         assert_eq!(endpoint.to_string(), "stomp://[::1]:61613");
+    }
+
+    #[test]
+    fn the_scheme_picks_the_port() {
+        assert_eq!("amqp://host".parse::<Endpoint>().unwrap().to_string(), "amqp://host:5672");
     }
 
     #[test]

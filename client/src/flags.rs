@@ -9,7 +9,7 @@ use crate::protocol::Header;
 
 #[derive(clap::Args)]
 pub struct BrokerFlag {
-    /// The broker: stomp://[user:password@]host[:port]
+    /// The broker: stomp://[user:password@]host[:port], or the same with amqp://
     // Text until it is used, because clap would echo a bad value with its password.
     #[arg(long, env = "SPILLWAY_URL", hide_env_values = true, default_value = "stomp://127.0.0.1:61613")]
     url: String,
@@ -17,7 +17,7 @@ pub struct BrokerFlag {
 
 impl BrokerFlag {
     pub fn endpoint(&self) -> Result<Endpoint> {
-        self.url.parse().context("--url must look like stomp://[user:password@]host[:port]")
+        self.url.parse().context("--url must look like stomp://[user:password@]host[:port], or the same with amqp://")
     }
 }
 

@@ -1,10 +1,12 @@
 //! What the commands need from a messaging protocol. Nothing here touches a socket or a clock.
 
+mod amqp;
 mod stomp;
 
 use std::borrow::Cow;
 use std::time::Duration;
 
+pub use amqp::Amqp;
 use anyhow::Result;
 use spillway_wire::stomp::Head;
 pub use stomp::Stomp;
@@ -133,6 +135,7 @@ pub struct Incoming<'a> {
 
 enum Envelope<'a> {
     Stomp { tag: &'a str, head: Head<'a> },
+    Amqp { delivery_id: u32, message: amqp::Encoded<'a> },
 }
 
 impl<'a> Incoming<'a> {
@@ -141,6 +144,7 @@ impl<'a> Incoming<'a> {
     pub fn copy_tag(&self, target: &mut Tag) {
         match self.envelope {
             Envelope::Stomp { tag, .. } => tag.clone_into(&mut target.text),
+            Envelope::Amqp { delivery_id, .. } => target.number = delivery_id,
         }
     }
 
@@ -148,6 +152,7 @@ impl<'a> Incoming<'a> {
     pub fn property(&self, name: &str) -> Option<&'a str> {
         match &self.envelope {
             Envelope::Stomp { head, .. } => head.get(name),
+            Envelope::Amqp { message, .. } => message.property(name),
         }
     }
 
@@ -155,6 +160,7 @@ impl<'a> Incoming<'a> {
     pub fn headers(&self) -> Vec<(&'a str, Cow<'a, str>)> {
         match &self.envelope {
             Envelope::Stomp { head, .. } => head.headers().map(|(name, value)| (name, value.into())).collect(),
+            Envelope::Amqp { message, .. } => message.headers(),
         }
     }
 }

@@ -38,7 +38,7 @@ impl Stomp {
 impl Protocol for Stomp {
     fn connect(&mut self, endpoint: &Endpoint, client_id: Option<&str>) {
         let mut frame = self.frame("CONNECT");
-        frame.plain("accept-version", "1.1,1.2").header("host", &endpoint.virtual_host);
+        frame.plain("accept-version", "1.1,1.2").header("host", endpoint.virtual_host.as_deref().unwrap_or("/"));
         if let Some((user, password)) = &endpoint.login {
             frame.header("login", user).header("passcode", password);
         }
