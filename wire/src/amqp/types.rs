@@ -149,7 +149,8 @@ composite! {
     }
     Discharge<'a> = 0x32 "discharge" {
         txn_id: &'a [u8],
-        fail: bool,
+        /// Absent is false, but Artemis cannot read it unless it is stated.
+        fail: Option<bool>,
     }
     Declared<'a> = 0x33 "declared" {
         txn_id: &'a [u8],

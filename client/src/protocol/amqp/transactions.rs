@@ -13,8 +13,8 @@ use super::session::{Link, Session};
 use super::unsettled::Unsettled;
 
 const MAX_DECLARED: usize = 64;
-/// The specification's limit. It also makes each request fit in one frame.
-const MAX_ID_LEN: usize = 32;
+/// The specification says 32, but Artemis sends 36. With this, each request still fits in one frame.
+const MAX_ID_LEN: usize = 128;
 const VALUE_SECTION: [u8; 3] = [0, 0x53, 0x77];
 
 struct Id {
@@ -36,6 +36,7 @@ pub struct Transactions {
 
 impl Transactions {
     pub fn begin(&mut self, session: &mut Session) {
+        // The first one always has to wait, and so adds a spare.
         if self.spares == 0 {
             let coordinator = Coordinator { capabilities: Symbols::Given(&["amqp:local-transactions"]) };
             self.link = Sender::attach(Link::Coordinator, &coordinator, session);
@@ -73,7 +74,11 @@ impl Transactions {
     /// Commits the current transaction. Returns false if that must wait.
     pub fn commit(&mut self, confirm: u64, unsettled: &mut Unsettled, session: &mut Session) -> bool {
         let Some(id) = self.ids.pop_front_if(|_| self.link.start_delivery(session)) else { return false };
-        self.request(&Discharge { txn_id: &id.bytes[..id.len], fail: false }, unsettled.add(Some(confirm)), session);
+        self.request(
+            &Discharge { txn_id: &id.bytes[..id.len], fail: Some(false) },
+            unsettled.add(Some(confirm)),
+            session,
+        );
         self.begun -= 1;
         true
     }
