@@ -5,8 +5,9 @@ use spillway_wire::amqp::{Error, Outcome, Rejected};
 
 pub fn refusal(error: Error) -> anyhow::Error {
     let mut text = format!("{} ({}", error.description.unwrap_or("no reason given"), error.condition.0);
-    if let Some(code) = error.info.get("error-code").to_text() {
-        text = format!("{text}, {code}");
+    // Artemis refuses a client id that is in use with no more than the name of the field.
+    for detail in ["error-code", "invalid-field"].into_iter().filter_map(|key| error.info.get(key).to_text()) {
+        text = format!("{text}, {detail}");
     }
     anyhow!("the broker refused: {})", text.replace(char::is_control, " "))
 }
