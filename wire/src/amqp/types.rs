@@ -223,6 +223,7 @@ macro_rules! choice {
 
 choice! {
     /// The busiest come first.
+    #[expect(clippy::large_enum_variant, reason = "a box would allocate, and a frame is never stored")]
     Performative {
         Transfer(Transfer<'a>),
         Disposition(Disposition<'a>),
