@@ -45,7 +45,7 @@ impl Amqp {
             (Ok(Some(_)), _) => {
                 Err(Code::NotImplemented.because("distributed (XA) transactions are not offered").into())
             }
-            (_, Ok(Some(discharge))) => self.discharge(arrival, parse_id(discharge.txn_id), !discharge.fail),
+            (_, Ok(Some(discharge))) => self.discharge(arrival, parse_id(discharge.txn_id), discharge.fail != Some(true)),
             _ => Err(Code::MalformedFrame.because("a coordinator takes only declare and discharge").into()),
         }
     }
