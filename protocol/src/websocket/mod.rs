@@ -26,7 +26,7 @@ pub trait Subprotocol: Default + Send + Unpin + 'static {
     fn message_end(&mut self, output: &[u8]) -> Option<usize>;
 }
 
-/// AMQP's frames need not line up with messages, but its protocol headers have one each.
+/// Each header and frame has a message of its own, since clients refuse one that is larger than their frames.
 #[derive(Default)]
 pub struct AmqpMessages;
 
@@ -36,6 +36,6 @@ impl Subprotocol for AmqpMessages {
     const PREFERS_TEXT: bool = false;
 
     fn message_end(&mut self, output: &[u8]) -> Option<usize> {
-        Some(if output.starts_with(b"AMQP") { output.len().min(8) } else { output.len() })
+        output.first_chunk().map(|&size| if &size == b"AMQP" { 8 } else { u32::from_be_bytes(size) as usize })
     }
 }
