@@ -98,7 +98,8 @@ impl Amqp {
         }
         let fault = failure.map(|refusal| match refusal.code {
             Code::TimedOut => Fault::new("amqp:transaction:timeout", refusal),
-            _ => Fault::new("amqp:transaction:rollback", refusal),
+            // Not `amqp:transaction:rollback`, which Qpid JMS reports as an unknown outcome.
+            _ => refusal.into(),
         });
         self.conclude(arrival, 1, fault);
     }
