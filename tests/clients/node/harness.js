@@ -10,8 +10,13 @@ import { createInterface } from "node:readline";
 import { Client, Versions } from "@stomp/stompjs";
 import WebSocket from "ws";
 
-/** Returns the broker's WebSocket URL. */
-export async function startBroker(t, config = "") {
+/** Returns the broker's WebSocket URL for STOMP. */
+export async function startBroker(t, config) {
+  return `ws://127.0.0.1:${(await startListeners(t, config)).stomp}/ws`;
+}
+
+/** Starts a broker, and returns its ports. */
+export async function startListeners(t, config = "") {
   const folder = await mkdtemp(join(tmpdir(), "spillway-"));
   const file = join(folder, "spillway.toml");
   await writeFile(file, config);
@@ -27,7 +32,8 @@ export async function startBroker(t, config = "") {
   for await (const line of createInterface(broker.stderr)) {
     log += `${line}\n`;
     if (/\bready\b/.test(line)) {
-      return `ws://${log.match(/STOMP listening on (\S+)/)[1]}/ws`;
+      const port = (protocol) => Number(log.match(`${protocol} listening on \\S+:(\\d+)`)[1]);
+      return { stomp: port("STOMP"), amqp: port("AMQP") };
     }
   }
   throw new Error(`the broker did not start:\n${log}`);

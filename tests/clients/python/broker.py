@@ -12,24 +12,25 @@ import urllib.request
 PATIENCE = 30
 
 
-def wait_until(what, condition):
+def wait_until(what, condition, pause=lambda: time.sleep(0.01)):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.01)
+        pause()
     return value
 
 
 class Broker:
-    def __init__(self, folder):
-        self._folder = folder
+    def __init__(self, folder, config):
+        self._config = folder / "spillway.toml"
+        self._config.write_text(config)
         self._log = folder / "log"
         self._process = None
         # No proxy from the environment: the broker is on loopback.
         self._http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def start(self):
-        command = [os.environ["SPILLWAY_BIN"], "serve", "--data-dir", self._folder / "data"]
+        command = [os.environ["SPILLWAY_BIN"], "serve", "--config", self._config]
         for listener in ("--stomp", "--amqp", "--admin"):
             command += [listener, "127.0.0.1:0"]
         environment = {name: value for name, value in os.environ.items() if not name.startswith("SPILLWAY_")}
@@ -37,6 +38,7 @@ class Broker:
             self._process = subprocess.Popen(command, stderr=log, env=environment)
         wait_until("the broker to be ready", self._is_ready)
         self.stomp_port = int(re.search(r"STOMP listening on \S+:(\d+)", self.log())[1])
+        self.amqp_port = int(re.search(r"AMQP listening on \S+:(\d+)", self.log())[1])
         self._admin = re.search(r"admin API listening on (\S+)", self.log())[1]
 
     def kill(self):
