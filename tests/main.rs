@@ -1,6 +1,7 @@
 //! Black-box tests of the `spillway` binary: each starts its own broker and uses only its sockets, log and exit status.
 
 mod acknowledgements;
+mod amqp_handshake;
 mod backup;
 mod bad_input;
 mod bodies;

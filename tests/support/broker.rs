@@ -66,8 +66,9 @@ pub struct Broker {
     process: Process,
     command: Command,
     pub folder: Folder,
-    /// `host:port`. Both change with each start.
+    /// `host:port`. They change with each start.
     pub stomp: String,
+    pub amqp: String,
     pub admin: String,
 }
 
@@ -92,7 +93,7 @@ impl Broker {
     /// Does not wait for it.
     pub fn launch_command(mut command: Command, folder: Folder) -> Broker {
         let process = spawn(&mut command, &folder);
-        Broker { process, command, folder, stomp: String::new(), admin: String::new() }
+        Broker { process, command, folder, stomp: String::new(), amqp: String::new(), admin: String::new() }
     }
 
     /// `kill -9`.
@@ -205,7 +206,8 @@ impl Broker {
             let log = self.log();
             log.split_once("admin API listening on ").is_some_and(|(_, rest)| rest.contains(" ready"))
         });
-        [self.stomp, self.admin] = ["STOMP listening on ", "admin API listening on "].map(|label| {
+        let labels = ["STOMP listening on ", "AMQP listening on ", "admin API listening on "];
+        [self.stomp, self.amqp, self.admin] = labels.map(|label| {
             let line = self.wait_for_log(label);
             line.split_once(label).unwrap().1.split_whitespace().next().unwrap().to_owned()
         });

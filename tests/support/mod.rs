@@ -1,6 +1,8 @@
 //! The harness. It shares no code with the broker, so that a fault in one cannot hide the same fault in the other.
+//! The exception is the AMQP codec, which has tests against an independent one.
 
 mod admin;
+pub mod amqp;
 mod broker;
 mod client;
 mod data;
