@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 use spillway_broker::Leaving;
-use spillway_wire::amqp::{Begin, End, Flow, Performative, Role, write_frame};
+use spillway_wire::amqp::{Begin, Disposition, End, Flow, Performative, Role, Transfer, write_frame};
 
 use super::answers::Answer;
 use super::fault::{Fault, with_error};
@@ -27,7 +27,10 @@ pub struct Channel {
     pub outgoing: VecDeque<Outgoing>,
     pub sending: Option<Box<Sending>>,
     pub is_ready: bool,
+    /// A link's deliveries stay in these two until the client detaches it.
     pub unsettled: Unsettled,
+    /// Unsettled too, but with an outcome in an open transaction.
+    pub retired: Unsettled,
     /// It takes nothing more but the client's `end`.
     is_ending: bool,
     is_end_sent: bool,
@@ -56,6 +59,12 @@ impl Amqp {
             Performative::End(end) => {
                 self.channel_ids.remove(&number);
                 self.end(id, if end.error.is_some() { Leaving::Unsure } else { Leaving::Clean }, None);
+                Ok(())
+            }
+            Performative::Transfer(Transfer { state, .. }) | Performative::Disposition(Disposition { state, .. })
+                if channel.is_ending =>
+            {
+                self.leave_out(*state);
                 Ok(())
             }
             _ if channel.is_ending => Ok(()),

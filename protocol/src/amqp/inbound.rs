@@ -106,6 +106,7 @@ impl Amqp {
     #[inline]
     pub(super) fn on_transfer(&mut self, link: LinkId, transfer: &Transfer, payload: &[u8]) {
         let Some(producer) = self.producer_mut(link) else {
+            self.leave_out(transfer.state);
             return self.fail_link(link, Fault::violation("amqp:not-allowed", "a transfer came on a consumer's link"));
         };
         if let Some(partial) = producer.partial.take() {
@@ -114,7 +115,10 @@ impl Amqp {
         let id = transfer.delivery_id.ok_or_else(|| Fault::violation("amqp:invalid-field", "a delivery needs an id"));
         let id = match id.and_then(|id| producer.use_credit().map(|()| id)) {
             Ok(id) => id,
-            Err(fault) => return self.fail_link(link, fault),
+            Err(fault) => {
+                self.leave_out(transfer.state);
+                return self.fail_link(link, fault);
+            }
         };
         let transaction = transactions::named_by(transfer.state);
         let arrival = Arrival { link, id, is_settled: transfer.settled, transaction };
@@ -122,6 +126,7 @@ impl Amqp {
         if transfer.more || transfer.aborted || unsupported {
             let why = "only message format 0 is offered, and deliveries cannot be resumed";
             let partial = Partial::new(arrival, unsupported.then(|| Code::NotImplemented.because(why).into()));
+            self.count_unfinished(arrival, 1);
             self.continue_partial(Box::new(partial), transfer, payload);
         } else if let Err(fault) = self.on_message(arrival, payload) {
             self.refuse(arrival, fault);
@@ -181,8 +186,8 @@ impl Amqp {
     /// Turns a message away without asking the engine.
     #[cold]
     pub(super) fn refuse(&mut self, arrival: Arrival, fault: Fault) {
-        if let Some(transaction) = arrival.transaction.and_then(|id| self.transactions.get_mut(&id)) {
-            transaction.failure.get_or_insert_with(|| fault.refusal.clone());
+        if !self.spoil(arrival.transaction, &fault.refusal) && arrival.is_settled {
+            return self.fail_link(arrival.link, fault);
         }
         self.conclude(arrival, 1, Some(fault));
     }

@@ -37,7 +37,10 @@ impl Amqp {
             Some((queue, reports_refusal)) => (Op::DeleteSubscription { queue }, reports_refusal),
             None => (Op::Barrier, false),
         };
-        self.channel_mut(channel).handles.remove(&detach.handle);
+        let channel = self.channel_mut(channel);
+        channel.handles.remove(&detach.handle);
+        channel.unsettled.remove_link(id);
+        channel.retired.remove_link(id);
         self.request(0, op, Answer::Detach { link: id, closed, reports_refusal });
     }
 

@@ -132,7 +132,6 @@ impl Amqp {
     /// The engine takes them back when the link's subscription ends.
     pub(super) fn drop_deliveries(&mut self, id: ChannelId, link: LinkId) {
         let channel = self.channels.get_mut(&id).expect("a channel outlasts its links");
-        channel.unsettled.remove_link(link);
         if let Some(sending) = channel.sending.take_if(|sending| sending.delivery.subscription == link) {
             finish(&mut self.session, &sending.delivery);
         }

@@ -47,6 +47,9 @@ impl Amqp {
         self.partial_bytes -= partial.memory();
         partial.arrival.is_settled |= transfer.settled || transfer.aborted;
         let arrival = partial.arrival;
+        if transfer.aborted || !transfer.more {
+            self.count_unfinished(arrival, -1);
+        }
         if transfer.aborted {
             self.discard(&mut partial);
             return self.settle_arrivals(arrival, 1, State::Released(Released {}));
@@ -62,6 +65,12 @@ impl Amqp {
             self.producer_mut(arrival.link).expect("a message arrives on a producer's link").partial = Some(partial);
         } else if let Some(fault) = partial.fault {
             self.refuse(arrival, fault);
+        }
+    }
+
+    pub(super) fn count_unfinished(&mut self, arrival: Arrival, change: i32) {
+        if let Some(transaction) = arrival.transaction.and_then(|id| self.transactions.get_mut(&id)) {
+            transaction.unfinished = transaction.unfinished.saturating_add_signed(change);
         }
     }
 

@@ -29,13 +29,18 @@ impl Amqp {
         }
         let is_shunned = matches!(verdict, Some(wire::Outcome::Modified(modified)) if modified.undeliverable_here);
         let ids = self.channel_mut(channel).unsettled.ids_of(first, last.unwrap_or(first));
+        while settled && self.channel_mut(channel).retired.take(&ids).is_some() {}
         while let Some(run) = self.channel_mut(channel).unsettled.take(&ids) {
-            let Kind::Consumer(consumer) = &self.links[&run.link].kind else { continue };
+            let Kind::Consumer(consumer) = &self.links[&run.link].kind else {
+                self.leave_out(state);
+                continue;
+            };
             let (outcome, offsets) = (verdict.map_or(consumer.default_outcome, outcome_of), run.offsets());
             let (queue, subscription) = (run.queue, run.link);
             let is_last = run.ids.end == ids.end;
-            if let Some(open) = transaction.map(|id| self.open_transaction(id)).transpose()? {
-                open.retired.extend((!settled).then_some(run));
+            if let Some(open) = transaction.map(|id| self.open_transaction(id)).transpose()?.filter(|_| !settled) {
+                open.retired.push(run.clone());
+                self.channel_mut(channel).retired.insert(run);
             }
             if is_shunned {
                 self.session.push(Op::Shun { subscription, offsets: offsets.clone() }, false);
@@ -60,23 +65,32 @@ impl Amqp {
         Ok(())
     }
 
-    fn channel_of(&self, run: &Run) -> Option<ChannelId> {
-        self.links.get(&run.link).filter(|link| matches!(link.kind, Kind::Consumer(_))).map(|link| link.channel)
-    }
-
-    /// Their transaction has committed.
-    pub(super) fn write_settled(&mut self, run: &Run) {
-        if let Some(channel) = self.channel_of(run) {
-            let (first, last) = (run.ids.start as u32, Some((run.ids.end - 1) as u32));
-            let disposition = Disposition { role: Role::Sender, first, last, settled: true, state: None };
-            write_frame(&mut self.output, self.channels[&channel].number, &disposition);
-        }
-    }
-
-    /// Their transaction is rolled back, so they are with the client again.
-    pub(super) fn put_back(&mut self, run: Run) {
-        if let Some(channel) = self.channel_of(&run) {
-            self.channel_mut(channel).unsettled.insert(run);
+    /// Their transaction has ended. A rollback leaves them with the client, unless it has settled them meanwhile.
+    pub(super) fn end_retirement(&mut self, run: &Run, is_committed: bool) {
+        let Some(link) = self.links.get(&run.link).filter(|link| matches!(link.kind, Kind::Consumer(_))) else {
+            return;
+        };
+        let channel = self.channels.get_mut(&link.channel).expect("a channel outlasts its links");
+        let mut next = run.ids.start;
+        while next < run.ids.end {
+            let kept = channel.retired.take(&run.ids);
+            let ids = kept.as_ref().map_or(run.ids.end..run.ids.end, |kept| kept.ids.clone());
+            if next < ids.start && !is_committed {
+                let (queue, offsets, subscription) = (run.queue, run.part(next..ids.start).offsets(), Some(run.link));
+                let (outcome, transaction) = (Outcome::Failed, None);
+                let settle = Settle { queue, offsets, subscription, outcome, transaction, is_final: true };
+                self.session.push(Op::Settle(settle), false);
+            }
+            match kept {
+                Some(_) if is_committed => {
+                    let (first, last) = (ids.start as u32, Some((ids.end - 1) as u32));
+                    let disposition = Disposition { role: Role::Sender, first, last, settled: true, state: None };
+                    write_frame(&mut self.output, channel.number, &disposition);
+                }
+                Some(kept) => channel.unsettled.insert(kept),
+                None => {}
+            }
+            next = ids.end;
         }
     }
 }

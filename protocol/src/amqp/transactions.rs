@@ -15,9 +15,11 @@ const MAX_TRANSACTIONS: usize = 10_000;
 pub struct Transaction {
     coordinator: LinkId,
     is_discharging: bool,
-    /// A send was refused before the engine saw it, so it cannot commit.
-    pub failure: Option<Refusal>,
-    /// Deliveries that have their outcome in it, and that the client has not settled.
+    /// A part of it never reached the engine, so it cannot commit.
+    failure: Option<Refusal>,
+    /// Sends that have begun to arrive, and have been neither finished nor aborted.
+    pub unfinished: u32,
+    /// Deliveries that have their outcome in it, and that the client had not settled then.
     pub retired: Vec<Run>,
 }
 
@@ -38,6 +40,18 @@ impl Amqp {
         self.transactions.get_mut(&id).filter(|transaction| !transaction.is_discharging).ok_or_else(unknown)
     }
 
+    /// Has its commit refused. Returns false if it is too late for that, or there is no such transaction.
+    pub(super) fn spoil(&mut self, id: Option<TransactionId>, refusal: &Refusal) -> bool {
+        let open = id.and_then(|id| self.open_transaction(id).ok());
+        open.map(|open| open.failure.get_or_insert_with(|| refusal.clone())).is_some()
+    }
+
+    /// A frame with this state is ignored. Its client may not know that yet, and go on to commit.
+    #[cold]
+    pub(super) fn leave_out(&mut self, state: Option<State>) {
+        self.spoil(named_by(state), &Code::Invalid.because("a part of the transaction came on a link that had closed"));
+    }
+
     pub(super) fn on_coordinator_message(&mut self, arrival: Arrival, mut body: &[u8]) -> Result<(), Fault> {
         let request = Value::read(&mut body).ok().and_then(Value::described).map_or(Value::Null, |(_, value)| value);
         match (Declare::of(request), Discharge::of(request)) {
@@ -45,7 +59,9 @@ impl Amqp {
             (Ok(Some(_)), _) => {
                 Err(Code::NotImplemented.because("distributed (XA) transactions are not offered").into())
             }
-            (_, Ok(Some(discharge))) => self.discharge(arrival, parse_id(discharge.txn_id), discharge.fail != Some(true)),
+            (_, Ok(Some(discharge))) => {
+                self.discharge(arrival, parse_id(discharge.txn_id), discharge.fail != Some(true))
+            }
             _ => Err(Code::MalformedFrame.because("a coordinator takes only declare and discharge").into()),
         }
     }
@@ -63,8 +79,10 @@ impl Amqp {
             return Err(Code::LimitExceeded.because(limit).into());
         }
         let (id, coordinator) = (self.new_id(), arrival.link);
-        self.transactions
-            .insert(id, Transaction { coordinator, is_discharging: false, failure: None, retired: Vec::new() });
+        self.transactions.insert(
+            id,
+            Transaction { coordinator, is_discharging: false, failure: None, unfinished: 0, retired: Vec::new() },
+        );
         // Clients declare the next without waiting for the last, and expect the answers in that order.
         let line = *self.line_of(coordinator);
         self.request(line, Op::Barrier, Answer::Declare(arrival, id));
@@ -78,6 +96,9 @@ impl Amqp {
     fn discharge(&mut self, arrival: Arrival, id: TransactionId, is_commit: bool) -> Result<(), Fault> {
         let transaction = self.open_transaction(id)?;
         transaction.is_discharging = true;
+        if transaction.unfinished > 0 {
+            transaction.failure.get_or_insert(Code::Invalid.because("a send of the transaction is unfinished"));
+        }
         let op = if is_commit && transaction.failure.is_none() { Op::Commit(id) } else { Op::Abort(id) };
         *self.line_of(arrival.link) = id;
         self.request(id, op, Answer::Discharge { arrival, transaction: id, is_commit });
@@ -94,7 +115,7 @@ impl Amqp {
         let transaction = self.transactions.remove(&id).expect("a transaction stays until it is discharged");
         let failure = transaction.failure.or(refusal.cloned()).filter(|_| is_commit);
         for run in transaction.retired {
-            if is_commit && failure.is_none() { self.write_settled(&run) } else { self.put_back(run) }
+            self.end_retirement(&run, is_commit && failure.is_none());
         }
         let fault = failure.map(|refusal| match refusal.code {
             Code::TimedOut => Fault::new("amqp:transaction:timeout", refusal),
@@ -108,7 +129,7 @@ impl Amqp {
         let abandoned = self.transactions.extract_if(|_, open| open.coordinator == link && !open.is_discharging);
         for (id, transaction) in abandoned.collect::<Vec<_>>() {
             self.session.push_in(id, Op::Abort(id), true);
-            transaction.retired.into_iter().for_each(|run| self.put_back(run));
+            transaction.retired.iter().for_each(|run| self.end_retirement(run, false));
         }
     }
 }

@@ -23,7 +23,7 @@ impl Run {
         self.first_offset..self.first_offset + (self.ids.end - self.ids.start)
     }
 
-    fn part(&self, ids: Range<u64>) -> Run {
+    pub fn part(&self, ids: Range<u64>) -> Run {
         Run { first_offset: self.first_offset + (ids.start - self.ids.start), ids, ..*self }
     }
 }
