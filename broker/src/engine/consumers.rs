@@ -143,6 +143,9 @@ impl Engine {
             queue.is_draining |= consumer.drain.is_some();
             queue.rotation.push(id, consumer.priority);
             queue.make_runnable(consumer.queue, &mut self.state.agenda);
+        } else {
+            // A queue does not know of the browsers outside its rotation.
+            self.cancel_later(id, Code::NotFound.because("the queue was deleted"));
         }
     }
 

@@ -298,6 +298,18 @@ impl Engine {
         self.commit.tell(session.id, Event::Cancelled { subscription, refusal });
     }
 
+    /// For where a session may be lent out, this consumer's or one that shares a queue with it.
+    #[cold]
+    pub(super) fn cancel_later(&mut self, id: ConsumerId, refusal: Refusal) {
+        self.after_commit(move |engine| {
+            engine.with_session(id.session, |engine, session| {
+                if session.consumers.contains_key(&id.subscription) {
+                    engine.cancel(session, id.subscription, refusal);
+                }
+            });
+        });
+    }
+
     /// Ends a session. It hears why after the confirms of all that it did before.
     pub(super) fn refuse(&mut self, session: &mut Session, op: Option<u64>, refusal: Refusal) {
         if !std::mem::replace(&mut session.is_refused, true) {

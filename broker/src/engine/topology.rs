@@ -132,11 +132,12 @@ impl Engine {
         let browsers = std::mem::take(&mut queue.rotation).0.into_iter().flat_map(|(_, tier)| tier);
         queue.is_deleted = true;
         self.commit.propose(Record::DeleteQueue(id), is_durable);
-        for consumer in consumers.into_iter().chain(browsers) {
+        for consumer in consumers {
             self.with_session(consumer.session, |engine, session| {
                 engine.cancel(session, consumer.subscription, refusal.clone())
             });
         }
+        browsers.for_each(|browser| self.cancel_later(browser, refusal.clone()));
     }
 
     pub(crate) fn delete_address(&mut self, id: AddressId) {
