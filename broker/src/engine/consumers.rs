@@ -175,8 +175,9 @@ impl Engine {
         if let Some(transaction) = transaction.and_then(|id| session.transactions.get(&id)) {
             transaction.check_size(&self.config)?;
         }
-        let on_queue = session.consumers_by_queue.get(&queue).into_iter().flatten().copied();
-        let mut candidates = on_queue.filter(|id| subscription.is_none_or(|wanted| wanted == *id));
+        let is_on_queue = |id: &SubscriptionId| session.consumers.get(id).is_some_and(|named| named.queue == queue);
+        let unnamed = subscription.map_or_else(|| session.consumers_by_queue.get(&queue), |_| None);
+        let mut candidates = subscription.filter(is_on_queue).into_iter().chain(unnamed.into_iter().flatten().copied());
         let (mut offsets, first) = (offsets.clone(), offsets.start);
         let Some(subscription) = candidates.clone().find(|id| session.consumers[id].unacked.contains_key(&first))
         else {
