@@ -2,6 +2,7 @@
 
 mod acknowledgements;
 mod amqp_handshake;
+mod amqp_links;
 mod amqp_transactions;
 mod backup;
 mod bad_input;

@@ -170,8 +170,8 @@ impl Amqp {
         link.durable =
             named.as_ref().filter(|named| named.is_durable).map(|named| (named.queue.clone(), from.is_none()));
         // Subscribers of a topic ask for copies too.
-        let is_topic =
-            named.is_some() || from.as_ref().is_some_and(|from| from.routing == Some(RoutingType::Multicast));
+        let routing = from.as_ref().and_then(|from| from.routing);
+        let is_topic = routing.map_or(named.is_some(), |routing| routing == RoutingType::Multicast);
         let is_browser = source.distribution_mode == Some(Symbol("copy")) && !is_topic;
         let is_presettled = match attach.snd_settle_mode {
             Some(SENDS_SETTLED) => true,
@@ -244,7 +244,14 @@ impl Amqp {
             max_message_size: (!is_sender).then_some(self.max_message_size),
             ..Attach::default()
         };
+        let start = self.output.len();
         write_frame(&mut self.output, self.channels[&link.channel].number, &attach);
+        if self.output.len() - start > self.frame_limit as usize {
+            self.output.truncate(start);
+            let problem = format!("the answer to an attach does not fit in max-frame-size = {}", self.frame_limit);
+            self.stop_consuming(Leaving::Unsure);
+            return self.write_close(Some(&Fault::violation("amqp:frame-size-too-small", problem)));
+        }
         let Some(refusal) = refusal else { return self.replenish(id) };
         link.durable = None;
         self.leave_link(id, Leaving::Clean);

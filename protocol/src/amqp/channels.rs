@@ -137,7 +137,11 @@ impl Amqp {
         if let Some(link) = link {
             match &mut self.links.get_mut(&link).expect("a link that has a handle").kind {
                 Kind::Consumer(consumer) => consumer.on_flow(link, flow, &mut self.session),
-                Kind::Producer(producer) => producer.on_flow(flow),
+                Kind::Producer(producer) => {
+                    if producer.skip_credit(flow) {
+                        self.replenish(link);
+                    }
+                }
                 Kind::Left => {}
             }
         }

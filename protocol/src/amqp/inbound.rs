@@ -62,12 +62,14 @@ impl Producer {
         Producer { sink, delivery_count, credit: 0, revoked: 0, under_way: 0, partial: None }
     }
 
-    /// A client may skip credit, by advancing its count.
-    pub fn on_flow(&mut self, flow: &Flow) {
+    /// A client may skip credit, by advancing its count. Returns whether it has.
+    pub fn skip_credit(&mut self, flow: &Flow) -> bool {
         let skipped = flow.delivery_count.map_or(0, |count| count.wrapping_sub(self.delivery_count));
-        if skipped <= self.credit {
+        let has_skipped = (1..=self.credit).contains(&skipped);
+        if has_skipped {
             (self.credit, self.delivery_count) = (self.credit - skipped, self.delivery_count.wrapping_add(skipped));
         }
+        has_skipped
     }
 
     #[inline]
