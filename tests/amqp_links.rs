@@ -66,6 +66,8 @@ fn a_window_of_one_frame_of_512_bytes_carries_messages_of_any_size() {
             let Some(Performative::Transfer(transfer)) = frame.performative else { panic!("{frame:?}") };
             message.extend_from_slice(frame.payload);
             (frames, more) = (frames + 1, transfer.more);
+            // Without a flow, rhea would not reopen its window.
+            assert!(!more || next!(peer, Flow).next_outgoing_id == frames);
         }
         assert!(message.ends_with(&data(&numbered(0, size))), "of {size} bytes");
     }

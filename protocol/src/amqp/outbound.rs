@@ -156,6 +156,10 @@ impl Amqp {
             while self.output.len() < IO_SIZE && !self.is_mute && self.write_next(id, &mut automatic) {}
             if let Some(channel) = self.channels.get_mut(&id) {
                 channel.is_ready = false;
+                // rhea does not look at its window after an unfinished delivery, but does after a flow.
+                if channel.window == 0 && channel.sending.is_some() && !self.is_mute {
+                    self.write_flow(id, None);
+                }
                 self.make_ready(id);
             }
         }
