@@ -21,6 +21,8 @@ use super::settling::outcome_of;
 use super::{Amqp, ChannelId, LinkId};
 
 const MAX_LINKS: usize = 50_000;
+/// A link keeps its names. This leaves room for the longest `ADDRESS::QUEUE`.
+const MAX_NAME_BYTES: usize = 2100;
 const MAX_UNSETTLED: u64 = 5_000_000;
 const TRANSACTION_CAPABILITIES: &[&str] =
     &["amqp:local-transactions", "amqp:multi-txns-per-ssn", "amqp:multi-ssns-per-txn"];
@@ -44,6 +46,11 @@ impl Attached {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
+}
+
+pub fn check_name<'a>(kind: &str, name: &'a str) -> Result<&'a str, Refusal> {
+    let too_long = || Code::Invalid.because(format!("{kind} is longer than the limit of {MAX_NAME_BYTES} bytes"));
+    Some(name).filter(|name| name.len() <= MAX_NAME_BYTES).ok_or_else(too_long)
 }
 
 fn routing_of(capabilities: Symbols) -> Option<RoutingType> {
@@ -125,6 +132,7 @@ impl Amqp {
                     (op, Sink::Fixed(Route::new(to, self.token)))
                 }
                 Some(address) => {
+                    let address = check_name("the address", address)?;
                     let route = Route::new(destination(address, routing_of(target.capabilities)), self.token);
                     (Op::Resolve(Arc::clone(&route.to)), Sink::Fixed(route))
                 }
@@ -160,13 +168,14 @@ impl Amqp {
                 self.session.push(op, true);
                 Some(from)
             }
-            Some(address) => Some(destination(address, routing_of(source.capabilities))),
+            Some(address) => Some(destination(check_name("the address", address)?, routing_of(source.capabilities))),
             None => return Err(Code::Invalid.because("a source needs an address, or must be dynamic")),
         };
         let address = link.temporary.as_deref().or(source.address);
         answer.source = encode(&Source { address, filter: Entries::Given(&applied), ..source });
 
         let named = self.named_subscription(attach).filter(|_| !source.dynamic);
+        named.as_ref().map(|named| check_name("the subscription's name", &named.queue)).transpose()?;
         link.durable =
             named.as_ref().filter(|named| named.is_durable).map(|named| (named.queue.clone(), from.is_none()));
         // Subscribers of a topic ask for copies too.

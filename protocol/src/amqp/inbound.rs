@@ -10,6 +10,7 @@ use spillway_wire::amqp::{
 };
 
 use super::answers::Answer;
+use super::attach::check_name;
 use super::fault::{Fault, with_error};
 use super::links::{Kind, Link};
 use super::partial::Partial;
@@ -166,7 +167,7 @@ impl Amqp {
             Sink::Coordinator { .. } => return Ok(None),
             Sink::Relay { last } => {
                 let no_to = || Code::NotFound.because("a message on a link without an address needs the property `to`");
-                let to = sections.property(property::TO).as_str().ok_or_else(no_to)?;
+                let to = check_name("the address", sections.property(property::TO).as_str().ok_or_else(no_to)?)?;
                 let routing = jms::routing_of(sections.annotations.get(annotation::TO_KIND));
                 last.take_if(|last| (last.0.as_str(), last.1) != (to, routing));
                 let new = || (to.to_owned(), routing, Route::new(convert::destination(to, routing), seed));

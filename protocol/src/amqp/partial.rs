@@ -38,7 +38,8 @@ impl Partial {
     }
 
     fn memory(&self) -> usize {
-        self.bytes.len() + self.upload.as_ref().map_or(0, |upload| upload.head.sections.len())
+        // An upload reserves a whole chunk.
+        self.upload.as_ref().map_or(self.bytes.len(), |upload| CHUNK_SIZE + upload.head.sections.len())
     }
 }
 

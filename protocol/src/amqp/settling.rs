@@ -27,6 +27,9 @@ impl Amqp {
         if verdict.is_none() && !settled {
             return Ok(());
         }
+        if last.is_some_and(|last| (last.wrapping_sub(first) as i32) < 0) {
+            return Err(Fault::violation("amqp:invalid-field", "a disposition's last id comes before its first"));
+        }
         let is_shunned = matches!(verdict, Some(wire::Outcome::Modified(modified)) if modified.undeliverable_here);
         let ids = self.channel_mut(channel).unsettled.ids_of(first, last.unwrap_or(first));
         while settled && self.channel_mut(channel).retired.take(&ids).is_some() {}
