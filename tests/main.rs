@@ -4,6 +4,7 @@ mod acknowledgements;
 mod amqp_bad_input;
 mod amqp_handshake;
 mod amqp_links;
+mod amqp_random;
 mod amqp_transactions;
 mod backup;
 mod bad_input;
