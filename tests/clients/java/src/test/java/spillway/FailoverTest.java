@@ -89,9 +89,7 @@ class FailoverTest extends SpillwayCase {
     }
 
     private void move() throws JMSException {
-        // By default the client spins while it waits, which starves the broker on a small machine.
-        String options =
-                "provider.futureType=conservative&failover.reconnectDelay=20&failover.useReconnectBackOff=false";
+        String options = "failover.reconnectDelay=20&failover.useReconnectBackOff=false";
         var own = connect(new JmsConnectionFactory("failover:(" + url + ")?" + options));
         while (!done) {
             try (var tx = own.createSession(Session.SESSION_TRANSACTED)) {
