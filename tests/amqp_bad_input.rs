@@ -3,7 +3,7 @@
 use spillway_message::value::Value;
 
 use crate::support::amqp::*;
-use crate::support::{Broker, assert_mentions, texts};
+use crate::support::{Broker, assert_mentions, sends, texts};
 
 const DEPTH: usize = 7000;
 
@@ -210,4 +210,18 @@ fn a_name_too_long_to_keep_is_refused() {
         let to = addressed(&address);
         assert_eq!(rejection(peer.send(4, None, &to)).condition.0, "amqp:invalid-field");
     });
+}
+
+#[test]
+fn a_client_that_reads_no_answers_is_not_read_either_and_is_missed_when_it_goes() {
+    let broker = Broker::start("");
+    broker.send_all(sends("q", 0..1, 100));
+    let mut peer = broker.peer();
+    peer.receiver(0, source("q"), 1);
+    peer.receive();
+    let name = &"n".repeat(100_000);
+    let taken = peer.flood(|peer| _ = peer.write(&Attach { name, handle: 1, ..Attach::default() }).write(&detach(1)));
+    assert!(taken < 100 << 20, "{taken}");
+    drop(peer);
+    broker.assert_drains("q", 0..1);
 }

@@ -119,10 +119,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
             events.into_iter().for_each(|event| self.protocol.on_event(event));
         }
         self.read(context, now);
+        let is_full = self.can_read && self.protocol.input_room(now) == 0;
         if self.protocol.deadline().is_some_and(|deadline| deadline <= now) {
             self.protocol.on_deadline(now);
         }
         self.write(context, now);
+        // Output that has gone, or can be dropped, makes room for input, and the socket will not say so again.
+        if is_full && self.protocol.input_room(now) > 0 {
+            context.waker().wake_by_ref();
+        }
         self.protocol.session().flush();
 
         if !self.protocol.is_finished() {

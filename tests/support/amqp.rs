@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use spillway_message::value::{LIST, Value, write_compound};
 pub use spillway_wire::amqp::*;
@@ -103,6 +104,19 @@ impl Peer {
 
     pub fn flush(&mut self) -> io::Result<()> {
         self.socket.get_mut().write_all(&std::mem::take(&mut self.output))
+    }
+
+    /// Repeats some frames, and reads nothing, until the broker stops reading. Returns how many bytes it took.
+    pub fn flood(&mut self, write: impl Fn(&mut Peer)) -> usize {
+        self.socket.get_ref().set_write_timeout(Some(Duration::from_millis(200))).unwrap();
+        let mut taken = 0;
+        loop {
+            write(self);
+            taken += self.output.len();
+            if self.flush().is_err() || taken > 200 << 20 {
+                return taken;
+            }
+        }
     }
 
     #[track_caller]

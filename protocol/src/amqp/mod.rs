@@ -219,6 +219,7 @@ impl Protocol for Amqp {
                 Alarm::Dead => {
                     self.close(Leaving::Lost, timed_out("the client was silent past the idle time-out".into()))
                 }
+                Alarm::Stalled if self.is_mute => self.stop_consuming(Leaving::Lost),
                 Alarm::Stalled if self.session.is_blocked() => {
                     self.session.push(Op::CheckDeadlock, true);
                     // Only a write can show that a client that is not being read has gone.
