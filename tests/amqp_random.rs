@@ -212,7 +212,7 @@ impl Client {
                 Performative::Attach(attach) => {
                     let target = Target::of(attach.target).unwrap().and_then(|target| target.address);
                     let names = target.into_iter().chain(attach.source.and_then(|source| source.address));
-                    temporaries.extend(names.filter(|name| name.starts_with('$')).map(String::from));
+                    temporaries.extend(names.filter(|name| name.starts_with("$temp.")).map(String::from));
                 }
                 Performative::Disposition(Disposition { state: Some(State::Declared(declared)), .. }) => {
                     self.transactions.push(declared.txn_id.to_vec());
@@ -342,12 +342,14 @@ fn assert_nothing_is_left(broker: &Broker) {
     // The blocked sends of clients that have gone are still to be done.
     broker.patch_settings("block", json!({"address-full-policy": "PAGE"}));
     wait_for(|| {
-        for queue in broker.names("/queues") {
-            broker.api("POST", &format!("/queues/{}/purge", queue.replace('#', "%23")), Json::Null);
+        for queue in broker.names("/queues?limit=1000") {
+            // A garbled `to` may name any queue.
+            let escaped: String = queue.bytes().map(|byte| format!("%{byte:02x}")).collect();
+            broker.api("POST", &format!("/queues/{escaped}/purge"), Json::Null);
         }
-        let (report, addresses) = (broker.get("/broker"), broker.get("/addresses").field("items"));
+        let (report, addresses) = (broker.get("/broker"), broker.get("/addresses?limit=1000").field("items"));
         let is_used =
-            |address: &&Json| address["size_bytes"] != 0 || address["name"].as_str().unwrap().starts_with('$');
+            |address: &&Json| address["size_bytes"] != 0 || address["name"].as_str().unwrap().starts_with("$temp.");
         let used = Vec::from_iter(addresses.as_array().unwrap().iter().filter(is_used));
         let is_clear = report.number("memory_bytes") + report.number("connection_count") == 0 && used.is_empty();
         is_clear.then_some(()).ok_or_else(|| format!("{used:?} in {}", report.text))
