@@ -111,7 +111,7 @@ fn read_in_every_way(bytes: &[u8]) {
         let _ = (Target::of(attach.target), attach.desired_capabilities.contains("a"), encode(&attach));
     }
     let _ = (Frame::read(bytes, LIMIT), value::check(&mut &*bytes), Transferred::check(bytes, true));
-    let _ = Transferred::read(bytes).sections.text_properties();
+    let _ = Transferred::read(bytes).sections.group_id();
     if let Ok(value) = Value::read(&mut &*bytes) {
         let _ = (value.to_text(), value.described(), value.symbols().count());
     }
