@@ -162,7 +162,7 @@ proptest! {
             (Performative::Disposition(disposition), encodings(&disposition)),
         ] {
             for frame in frames {
-                prop_assert_eq!(performative(&frame), expected);
+                prop_assert_eq!(&performative(&frame), &expected);
                 prop_assert!((0..frame.len()).all(|cut| Frame::read(&frame[..cut], LIMIT) == Ok(None)));
             }
         }

@@ -9,6 +9,9 @@ use super::sessions::Session;
 use crate::state::{AddressId, Lifetime, Local, QueueDefinition, Return};
 use crate::{Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId};
 
+/// Each that leaves is looked for among the others, so ending very many at once would hold up the broker.
+const MAX_PER_SESSION_AND_QUEUE: usize = 5000;
+
 impl Engine {
     pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Refusal> {
         let route = match &subscribe.from {
@@ -36,6 +39,10 @@ impl Engine {
             }
         };
 
+        if session.consumers_by_queue.get(&queue_id).is_some_and(|others| others.len() >= MAX_PER_SESSION_AND_QUEUE) {
+            let limit = format!("a connection may have at most {MAX_PER_SESSION_AND_QUEUE} consumers on one queue");
+            Err(Code::LimitExceeded.because(limit))?;
+        }
         let (id, queue) =
             (ConsumerId { session: session.id, subscription: subscribe.id }, self.state.queue_mut(queue_id));
         let options = &queue.definition.options;

@@ -311,3 +311,22 @@ impl<'a> Field<'a> for Entries<'a> {
         }
     }
 }
+
+impl<'a, T: Field<'a>> Field<'a> for Box<T> {
+    fn read(value: Value<'a>) -> Result<Self, Malformed> {
+        T::read(value).map(Box::new)
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        T::write(self, out);
+    }
+}
+
+impl<'a, T: Composite<'a>> Composite<'a> for Box<T> {
+    const CODE: u8 = T::CODE;
+    const NAME: &'static str = T::NAME;
+
+    fn from_fields(fields: Items<'a>) -> Result<Self, Malformed> {
+        T::from_fields(fields).map(Box::new)
+    }
+}

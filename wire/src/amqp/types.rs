@@ -193,7 +193,7 @@ composite! {
 macro_rules! choice {
     ($($(#[$meta:meta])* $name:ident { $($variant:ident($type:ty),)* })*) => {$(
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[derive(Clone, Debug, PartialEq)]
         pub enum $name<'a> { $($variant($type),)* }
 
         impl<'a> $name<'a> {
@@ -222,17 +222,16 @@ macro_rules! choice {
 }
 
 choice! {
-    /// The busiest come first.
-    #[expect(clippy::large_enum_variant, reason = "a box would allocate, and a frame is never stored")]
+    /// The busiest come first. The largest are boxed, since every frame is moved at the size of the largest.
     Performative {
         Transfer(Transfer<'a>),
         Disposition(Disposition<'a>),
         Flow(Flow),
-        Attach(Attach<'a>),
+        Attach(Box<Attach<'a>>),
         Detach(Detach<'a>),
         Begin(Begin),
         End(End<'a>),
-        Open(Open<'a>),
+        Open(Box<Open<'a>>),
         Close(Close<'a>),
         SaslMechanisms(SaslMechanisms<'a>),
         SaslInit(SaslInit<'a>),
@@ -240,12 +239,14 @@ choice! {
         SaslResponse(SaslResponse<'a>),
         SaslOutcome(SaslOutcome),
     }
+    #[derive(Copy)]
     Outcome {
         Accepted(Accepted),
         Rejected(Rejected<'a>),
         Released(Released),
         Modified(Modified),
     }
+    #[derive(Copy)]
     State {
         Accepted(Accepted),
         Transactional(TransactionalState<'a>),

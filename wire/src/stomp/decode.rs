@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr2};
+use memchr::memchr;
+use wide::u8x32;
 
 use super::Version;
 
@@ -78,9 +79,10 @@ impl<'a> Head<'a> {
 enum State {
     /// Between frames.
     Idle,
-    /// The current line starts at `line`.
+    /// Where the current line starts, and its first colon.
     Head {
         line: usize,
+        colon: Option<usize>,
     },
     Body {
         start: usize,
@@ -97,6 +99,7 @@ pub struct Decoder {
     state: State,
     searched: usize,
     crlf: bool,
+    has_backslash: bool,
     /// The head, copied once so that it can be unescaped and outlive a growing input buffer.
     text: String,
     command: Range<usize>,
@@ -113,6 +116,7 @@ impl Decoder {
             state: State::Idle,
             searched: 0,
             crlf: false,
+            has_backslash: false,
             text: String::new(),
             command: 0..0,
             fields: Vec::new(),
@@ -131,11 +135,11 @@ impl Decoder {
                         return Ok((beats > 0).then_some((Item::HeartBeat, beats)));
                     }
                     self.fields.clear();
-                    self.searched = 0;
-                    self.state = State::Head { line: 0 };
+                    (self.searched, self.has_backslash) = (0, false);
+                    self.state = State::Head { line: 0, colon: None };
                 }
-                State::Head { line } => {
-                    if !self.read_head(input, line)? {
+                State::Head { line, colon } => {
+                    if !self.read_head(input, line, colon)? {
                         return Ok(None);
                     }
                 }
@@ -158,53 +162,57 @@ impl Decoder {
         }
     }
 
-    fn read_head(&mut self, input: &[u8], mut line: usize) -> Result<bool, FrameError> {
+    fn read_head(&mut self, input: &[u8], mut line: usize, mut colon: Option<usize>) -> Result<bool, FrameError> {
         let window = &input[..input.len().min(MAX_HEAD_BYTES)];
-        while let Some(found) = memchr2(b'\n', 0, &window[self.searched..]) {
-            let mut end = self.searched + found;
-            if window[end] == 0 {
-                return Err(FrameError::NulInHead);
+        for start in (self.searched..window.len()).step_by(STRIDE) {
+            let mut marks = marks_in(&window[start..]);
+            while marks != 0 {
+                let at = start + marks.trailing_zeros() as usize;
+                marks &= marks - 1;
+                match window[at] {
+                    b':' => colon = colon.or(Some(at)),
+                    b'\\' => self.has_backslash = true,
+                    0 => return Err(FrameError::NulInHead),
+                    _ if self.end_line(window, line..at, colon.take())? => {
+                        (self.searched, self.state) = (at + 1, State::Body { start: at + 1 });
+                        return Ok(true);
+                    }
+                    _ => line = at + 1,
+                }
             }
-            self.searched = end + 1;
-            let ends_in_cr = end > line && window[end - 1] == b'\r';
-            if line == 0 {
-                // Before 1.2 a carriage return is data, unless the frame plainly uses it in its line ends.
-                self.crlf = ends_in_cr || self.version == Version::V1_2;
-            }
-            end -= usize::from(ends_in_cr && self.crlf);
-            if line == 0 {
-                self.command = 0..end;
-            } else if end == line {
-                self.finish_head(&window[..line])?;
-                self.state = State::Body { start: self.searched };
-                return Ok(true);
-            } else {
-                self.add_field(window, line..end)?;
-            }
-            line = self.searched;
         }
         self.searched = window.len();
-        self.state = State::Head { line };
+        self.state = State::Head { line, colon };
         if window.len() == MAX_HEAD_BYTES { Err(FrameError::HeadTooLarge) } else { Ok(false) }
     }
 
-    fn add_field(&mut self, input: &[u8], line: Range<usize>) -> Result<(), FrameError> {
-        let text = &input[line.clone()];
-        let colon = line.start
-            + text.iter().position(|&byte| byte == b':').ok_or_else(|| FrameError::NoColon(excerpt(text)))?;
-        if self.fields.len() == MAX_HEADERS {
-            return Err(FrameError::TooManyHeaders);
+    /// Returns whether it ends the head.
+    #[inline]
+    fn end_line(&mut self, input: &[u8], mut line: Range<usize>, colon: Option<usize>) -> Result<bool, FrameError> {
+        let ends_in_cr = !line.is_empty() && input[line.end - 1] == b'\r';
+        if line.start == 0 {
+            // Before 1.2 a carriage return is data, unless the frame plainly uses it in its line ends.
+            self.crlf = ends_in_cr || self.version == Version::V1_2;
         }
-        // The examples in the 1.0 specification put a space after the colon, and its clients follow them.
-        let padded = self.version == Version::V1_0 && input[colon + 1] == b' ';
-        self.fields.push((line.start..colon, colon + 1 + usize::from(padded)..line.end));
-        Ok(())
+        line.end -= usize::from(ends_in_cr && self.crlf);
+        match colon {
+            _ if line.start == 0 => self.command = line,
+            _ if line.is_empty() => return self.finish_head(&input[..line.start]).map(|()| true),
+            None => return Err(FrameError::NoColon(excerpt(&input[line]))),
+            Some(_) if self.fields.len() == MAX_HEADERS => return Err(FrameError::TooManyHeaders),
+            Some(colon) => {
+                // The examples in the 1.0 specification put a space after the colon, and its clients follow them.
+                let padded = self.version == Version::V1_0 && input[colon + 1] == b' ';
+                self.fields.push((line.start..colon, colon + 1 + usize::from(padded)..line.end));
+            }
+        }
+        Ok(false)
     }
 
     fn finish_head(&mut self, raw: &[u8]) -> Result<(), FrameError> {
         let raw = str::from_utf8(raw).map_err(|_| FrameError::NotUtf8)?;
         self.text.clear();
-        if memchr(b'\\', raw.as_bytes()).is_some() && self.version.escapes(&raw[self.command.clone()]) {
+        if self.has_backslash && self.version.escapes(&raw[self.command.clone()]) {
             self.text.push_str(&raw[self.command.clone()]);
             for (name, value) in &mut self.fields {
                 *name = unescape(&raw[name.clone()], self.version, &mut self.text)?;
@@ -269,6 +277,20 @@ impl Decoder {
             }
         }
     }
+}
+
+const STRIDE: usize = 32;
+
+/// A bit for each of the first bytes that means something in a head. Lines are too short to search one by one.
+#[inline]
+fn marks_in(bytes: &[u8]) -> u32 {
+    let bytes = u8x32::from_array(bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [b' '; STRIDE];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        padded
+    }));
+    let is = |byte| bytes.simd_eq(u8x32::splat(byte));
+    (is(b'\n') | is(b':') | is(b'\\') | is(0)).to_bitmask()
 }
 
 enum BodyEnd {
