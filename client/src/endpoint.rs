@@ -1,23 +1,27 @@
 //! Where a broker is, and how to log in to it.
 
 use std::fmt;
-use std::str::FromStr;
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::protocol::{Amqp, Protocol, Stomp};
 
-#[derive(Debug, PartialEq)]
-enum Scheme {
-    Stomp,
-    Amqp,
+/// The protocol that a URL names.
+pub struct Scheme {
+    pub name: &'static str,
+    pub default_port: u16,
+    pub protocol: fn() -> Box<dyn Protocol>,
 }
 
-#[derive(Debug, PartialEq)]
+pub const SCHEMES: &[Scheme] = &[
+    Scheme { name: "stomp", default_port: 61613, protocol: || Box::new(Stomp::new()) },
+    Scheme { name: "amqp", default_port: 5672, protocol: || Box::new(Amqp::default()) },
+];
+
 pub struct Endpoint {
-    scheme: Scheme,
+    scheme: &'static Scheme,
     pub host: String,
     /// `host:port`
     pub address: String,
@@ -28,29 +32,19 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn protocol(&self) -> Box<dyn Protocol> {
-        match self.scheme {
-            Scheme::Stomp => Box::new(Stomp::new()),
-            Scheme::Amqp => Box::new(Amqp::default()),
-        }
+        (self.scheme.protocol)()
     }
-}
 
-impl FromStr for Endpoint {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Endpoint> {
+    pub fn parse(text: &str, schemes: &'static [Scheme]) -> Result<Endpoint> {
         let url = Url::parse(text)?;
-        let (scheme, default_port) = match url.scheme() {
-            "stomp" => (Scheme::Stomp, 61613),
-            "amqp" => (Scheme::Amqp, 5672),
-            other => bail!("the scheme {other:?} is not supported"),
-        };
+        let scheme = schemes.iter().find(|scheme| scheme.name == url.scheme());
+        let scheme = scheme.with_context(|| format!("the scheme {:?} is not supported", url.scheme()))?;
         let host = url.host_str().context("the host is missing")?;
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
         Ok(Endpoint {
             scheme,
             host: host.to_owned(),
-            address: format!("{host}:{}", url.port().unwrap_or(default_port)),
+            address: format!("{host}:{}", url.port().unwrap_or(scheme.default_port)),
             login: (!url.username().is_empty()).then(|| (decode(url.username()), decode(url.password().unwrap_or("")))),
             virtual_host: url.path().strip_prefix('/').filter(|name| !name.is_empty()).map(decode),
         })
@@ -60,11 +54,7 @@ impl FromStr for Endpoint {
 /// Leaves out the login, so that it is safe in messages.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let scheme = match self.scheme {
-            Scheme::Stomp => "stomp",
-            Scheme::Amqp => "amqp",
-        };
-        write!(f, "{scheme}://{}", self.address)
+        write!(f, "{}://{}", self.scheme.name, self.address)
     }
 }
 
@@ -74,20 +64,20 @@ mod tests {
 
     #[test]
     fn a_login_is_decoded_and_never_shown() {
-        let endpoint: Endpoint = "stomp://ann:p%40ss@[::1]".parse().unwrap();
+        let endpoint = Endpoint::parse("stomp://ann:p%40ss@[::1]", SCHEMES).unwrap();
         assert_eq!(endpoint.login, Some(("ann".into(), "p@ss".into())));
         assert_eq!(endpoint.to_string(), "stomp://[::1]:61613");
     }
 
     #[test]
     fn the_scheme_picks_the_port() {
-        assert_eq!("amqp://host".parse::<Endpoint>().unwrap().to_string(), "amqp://host:5672");
+        assert_eq!(Endpoint::parse("amqp://host", SCHEMES).unwrap().to_string(), "amqp://host:5672");
     }
 
     #[test]
     fn other_urls_are_refused() {
         for text in ["http://host", "host:61613", "stomp://", "stomp://host:99999"] {
-            assert!(text.parse::<Endpoint>().is_err(), "{text}");
+            assert!(Endpoint::parse(text, SCHEMES).is_err(), "{text}");
         }
     }
 }

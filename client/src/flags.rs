@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, SCHEMES, Scheme};
 use crate::protocol::Header;
 
 #[derive(clap::Args)]
@@ -17,7 +17,12 @@ pub struct BrokerFlag {
 
 impl BrokerFlag {
     pub fn endpoint(&self) -> Result<Endpoint> {
-        self.url.parse().context("--url must look like stomp://[user:password@]host[:port], or the same with amqp://")
+        self.endpoint_among(SCHEMES)
+    }
+
+    pub fn endpoint_among(&self, schemes: &'static [Scheme]) -> Result<Endpoint> {
+        Endpoint::parse(&self.url, schemes)
+            .context("--url must look like stomp://[user:password@]host[:port], or the same with amqp://")
     }
 }
 

@@ -10,6 +10,8 @@ mod receive;
 mod send;
 mod session;
 
-pub use perf::{PerfArgs, perf};
+pub use endpoint::{Endpoint, Scheme};
+pub use perf::{PerfArgs, perf, perf_over};
+pub use protocol::{AckMode, Event, Header, IdleLimits, Incoming, Outgoing, Protocol, Subscription, Tag, Window};
 pub use receive::{ReceiveArgs, receive};
 pub use send::{SendArgs, send};

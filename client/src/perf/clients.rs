@@ -14,6 +14,7 @@ use super::consumer::Consumer;
 use super::producer::Producer;
 use super::shared::Shared;
 use crate::connection::Connection;
+use crate::endpoint::Endpoint;
 
 enum Role {
     Producer(Producer),
@@ -39,13 +40,13 @@ pub struct Clients {
 }
 
 impl Clients {
-    pub fn connect(args: &PerfArgs) -> Result<Clients> {
+    pub fn connect(endpoint: &Endpoint, args: &PerfArgs) -> Result<Clients> {
         tune_process();
-        let (endpoint, poll) = (args.broker.endpoint()?, Poll::new()?);
+        let poll = Poll::new()?;
         let connect = |index: usize| {
             let consumer = index.checked_sub(args.producers);
             let client_id = consumer.filter(|_| args.durable).map(|consumer| format!("spillway-perf-{consumer}"));
-            let mut connection = Connection::open(&endpoint, client_id.as_deref(), poll.registry(), Token(index))?;
+            let mut connection = Connection::open(endpoint, client_id.as_deref(), poll.registry(), Token(index))?;
             let role = match consumer {
                 None => Role::Producer(Producer::new(index, args, &mut *connection.protocol)?),
                 Some(consumer) => Role::Consumer(Consumer::new(consumer, args, &mut *connection.protocol)),

@@ -23,9 +23,16 @@ use indicatif::ProgressBar;
 use run::Run;
 use verify::Faults;
 
+use crate::endpoint::{SCHEMES, Scheme};
+
 pub fn perf(args: PerfArgs) -> Result<()> {
+    perf_over(SCHEMES, args)
+}
+
+/// Lets a benchmark put the same load on a broker that speaks neither STOMP nor AMQP.
+pub fn perf_over(schemes: &'static [Scheme], args: PerfArgs) -> Result<()> {
     args.check()?;
-    let mut run = Run::connect(&args)?;
+    let mut run = Run::connect(&args.broker.endpoint_among(schemes)?, &args)?;
     let display = ProgressBar::new_spinner();
     let outcome = run.drive(&display);
     display.finish_and_clear();

@@ -12,6 +12,7 @@ use super::producer::Producer;
 use super::report::Report;
 use super::shared::{Phase, Shared, nanos};
 use super::verify::Faults;
+use crate::endpoint::Endpoint;
 use crate::interrupt::Interrupt;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(10);
@@ -34,9 +35,9 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn connect(args: &'a PerfArgs) -> Result<Run<'a>> {
+    pub fn connect(endpoint: &Endpoint, args: &'a PerfArgs) -> Result<Run<'a>> {
         Ok(Run {
-            clients: Clients::connect(args)?,
+            clients: Clients::connect(endpoint, args)?,
             shared: Shared::new(args),
             interrupt: Interrupt::watch()?,
             warm_at: None,

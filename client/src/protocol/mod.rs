@@ -127,6 +127,13 @@ pub struct Tag {
     number: u32,
 }
 
+impl Tag {
+    /// What [`Incoming::bare`] was given.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}
+
 pub struct Incoming<'a> {
     pub subscription: usize,
     pub body: &'a [u8],
@@ -136,14 +143,20 @@ pub struct Incoming<'a> {
 enum Envelope<'a> {
     Stomp { tag: &'a str, head: Head<'a> },
     Amqp { delivery_id: u32, message: amqp::Encoded<'a> },
+    Bare { tag: &'a str },
 }
 
 impl<'a> Incoming<'a> {
+    /// A message without headers, for a protocol outside this crate.
+    pub fn bare(subscription: usize, body: &'a [u8], tag: &'a str) -> Incoming<'a> {
+        Incoming { subscription, body, envelope: Envelope::Bare { tag } }
+    }
+
     /// Reuses the memory of `target`.
     #[inline]
     pub fn copy_tag(&self, target: &mut Tag) {
         match self.envelope {
-            Envelope::Stomp { tag, .. } => tag.clone_into(&mut target.text),
+            Envelope::Stomp { tag, .. } | Envelope::Bare { tag } => tag.clone_into(&mut target.text),
             Envelope::Amqp { delivery_id, .. } => target.number = delivery_id,
         }
     }
@@ -153,6 +166,7 @@ impl<'a> Incoming<'a> {
         match &self.envelope {
             Envelope::Stomp { head, .. } => head.get(name),
             Envelope::Amqp { message, .. } => message.property(name),
+            Envelope::Bare { .. } => None,
         }
     }
 
@@ -161,6 +175,7 @@ impl<'a> Incoming<'a> {
         match &self.envelope {
             Envelope::Stomp { head, .. } => head.headers().map(|(name, value)| (name, value.into())).collect(),
             Envelope::Amqp { message, .. } => message.headers(),
+            Envelope::Bare { .. } => Vec::new(),
         }
     }
 }
