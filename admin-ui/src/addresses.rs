@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use spillway_broker::{AddressReport, Listing};
+use spillway_broker::{AddressReport, Listing, ProducerReport};
 
 use crate::Admin;
 use crate::extract::{Name, Object, Ready, Window};
@@ -13,6 +13,8 @@ pub fn routes() -> Router<Admin> {
     Router::new()
         .route("/addresses", get(list))
         .route("/addresses/{name}", get(show).put(create).delete(delete))
+        .route("/addresses/{name}/producers", get(producers))
+        .route("/addresses/{name}/producers/{id}", get(producer))
         .route("/addresses/{name}/block", post(|broker, name| set_blocked(broker, name, true)))
         .route("/addresses/{name}/unblock", post(|broker, name| set_blocked(broker, name, false)))
 }
@@ -38,6 +40,14 @@ async fn create(
 async fn delete(Ready(broker): Ready, Name(name): Name) -> Result<StatusCode, Problem> {
     broker.delete_address(name).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+async fn producers(Ready(broker): Ready, Name(name): Name, window: Window) -> Reply<Listing<ProducerReport>> {
+    Ok(Json(broker.producers(name, window.after, window.limit).await?))
+}
+
+async fn producer(Ready(broker): Ready, Name((name, id)): Name<(String, String)>) -> Reply<ProducerReport> {
+    Ok(Json(broker.producer(name, id).await?))
 }
 
 async fn set_blocked(Ready(broker): Ready, Name(name): Name, blocked: bool) -> Reply<AddressReport> {

@@ -30,9 +30,9 @@ impl FromRequestParts<Admin> for Ready {
 }
 
 /// The name in the path, percent-decoded.
-pub struct Name(pub String);
+pub struct Name<T = String>(pub T);
 
-impl FromRequestParts<Admin> for Name {
+impl<T: DeserializeOwned + Send> FromRequestParts<Admin> for Name<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, Problem> {

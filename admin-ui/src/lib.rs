@@ -3,6 +3,7 @@
 mod access;
 mod addresses;
 mod backup;
+mod bridges;
 mod extract;
 mod metrics;
 mod problem;
@@ -68,7 +69,8 @@ fn routes() -> Router<Admin> {
         .route("/backup", post(backup::stream))
         .merge(settings::routes())
         .merge(addresses::routes())
-        .merge(queues::routes());
+        .merge(queues::routes())
+        .merge(bridges::routes());
     Router::new()
         .route("/", get(status::index))
         .route("/healthz", get(status::healthy))

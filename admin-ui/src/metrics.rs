@@ -4,7 +4,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use prometheus::proto::{self, LabelPair, MetricFamily, MetricType};
 use prometheus::{TEXT_FORMAT, TextEncoder};
-use spillway_broker::{AddressReport, BrokerReport, QueueReport, Snapshot};
+use spillway_broker::{AddressReport, BridgeReport, BridgeState, BrokerReport, QueueReport, Snapshot};
 
 use crate::extract::Ready;
 use crate::problem::Problem;
@@ -42,6 +42,8 @@ const ADDRESS: &[Metric<AddressReport>] = &[
     ("address_paged_messages", "Unacknowledged messages that are not in memory.", |a| a.paged_messages as f64),
     ("address_paged_bytes", "Size of the messages that are not in memory.", |a| a.paged_bytes as f64),
     ("address_page_file_bytes", "Size of the address's page files.", |a| a.page_file_bytes as f64),
+    ("address_retained_messages", "Messages that can be replayed.", |a| a.retained_messages as f64),
+    ("address_retained_bytes", "Size of the messages that are there only for replay.", |a| a.retained_bytes as f64),
     ("address_blocked", "1 while a send would wait.", |a| a.blocked.into()),
     ("address_full", "1 while one of the address's limits is reached.", |a| a.full_by.is_some().into()),
     ("address_damaged", "1 while a page file cannot be read.", |a| a.damage.is_some().into()),
@@ -49,7 +51,7 @@ const ADDRESS: &[Metric<AddressReport>] = &[
     ("address_dropped_total", "Messages discarded by a DROP policy.", |a| a.dropped_count as f64),
     ("address_rejected_total", "Messages refused by a FAIL policy.", |a| a.rejected_count as f64),
     ("address_unrouted_total", "Messages that no queue took.", |a| a.unrouted_count as f64),
-    ("address_duplicate_total", "Messages left out for their duplicate id.", |a| a.duplicate_count as f64),
+    ("address_duplicate_total", "Messages left out as duplicates or resends.", |a| a.duplicate_count as f64),
 ];
 
 #[rustfmt::skip]
@@ -71,6 +73,20 @@ const QUEUE: &[Metric<QueueReport>] = &[
     ("queue_displaced_total", "Messages pushed out of a full ring.", |q| q.displaced_count as f64),
 ];
 
+#[rustfmt::skip]
+const BRIDGE: &[Metric<BridgeReport>] = &[
+    ("bridge_connected", "1 while it has a link to its target.",
+        |b| matches!(b.state, BridgeState::Connected | BridgeState::Blocked).into()),
+    ("bridge_blocked", "1 while its target takes nothing.", |b| (b.state == BridgeState::Blocked).into()),
+    ("bridge_lag_messages", "Messages that its target has not confirmed.", |b| b.lag as f64),
+    ("bridge_lag_seconds", "Age of the oldest of those, or 0.", |b| b.oldest_message_age_ms.unwrap_or(0) as f64 / 1e3),
+    ("bridge_last_error_time_seconds", "When it last failed, since the epoch, or 0.",
+        |b| b.last_error_at.unwrap_or(0) as f64 / 1e3),
+    ("bridge_forwarded_total", "Messages that its target has confirmed.", |b| b.forwarded_count as f64),
+    ("bridge_dead_lettered_total", "Messages that its target can never take.", |b| b.dead_lettered_count as f64),
+    ("bridge_failures_total", "Connections that have failed.", |b| b.failure_count as f64),
+];
+
 pub async fn scrape(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
     let snapshot = broker.snapshot().await?;
     let failed = |detail: String| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail);
@@ -89,6 +105,7 @@ fn render(snapshot: &Snapshot) -> prometheus::Result<String> {
     encode(&mut text, BROKER, broker, |_| Vec::new())?;
     encode(&mut text, ADDRESS, &snapshot.addresses, |a| vec![label("address", &a.name)])?;
     encode(&mut text, QUEUE, &snapshot.queues, |q| vec![label("address", &q.address), label("queue", &q.name)])?;
+    encode(&mut text, BRIDGE, &snapshot.bridges, |b| vec![label("bridge", &b.name)])?;
     #[cfg(target_os = "linux")]
     {
         use prometheus::core::Collector;

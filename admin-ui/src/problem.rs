@@ -30,7 +30,12 @@ impl Problem {
     pub fn refused(code: Code, detail: impl Into<String>) -> Self {
         let status = match code {
             Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Conflict | Code::LimitExceeded | Code::Damaged => StatusCode::CONFLICT,
+            Code::Conflict
+            | Code::LimitExceeded
+            | Code::OffsetOutOfRange
+            | Code::OutOfSequence
+            | Code::Fenced
+            | Code::Damaged => StatusCode::CONFLICT,
             Code::NotAllowed => StatusCode::FORBIDDEN,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::AddressFull | Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,

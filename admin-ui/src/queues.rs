@@ -3,7 +3,8 @@
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use spillway_broker::{Listing, QueueReport};
 
 use crate::Admin;
@@ -15,6 +16,7 @@ pub fn routes() -> Router<Admin> {
         .route("/queues", get(list))
         .route("/queues/{name}", get(show).put(create).delete(delete))
         .route("/queues/{name}/purge", post(purge))
+        .route("/queues/{name}/rewind", post(rewind))
         .route("/queues/{name}/pause", post(|broker, name| set_paused(broker, name, true)))
         .route("/queues/{name}/resume", post(|broker, name| set_paused(broker, name, false)))
 }
@@ -50,6 +52,18 @@ async fn delete(Ready(broker): Ready, Name(name): Name) -> Result<StatusCode, Pr
 async fn purge(Ready(broker): Ready, Name(name): Name, body: Object) -> Reply<Affected> {
     body.expect_empty("a purge takes the whole queue, so nothing was removed")?;
     Ok(Json(Affected { count: broker.purge(name).await? }))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rewind {
+    from_offset: Value,
+}
+
+async fn rewind(Ready(broker): Ready, Name(name): Name, body: Object) -> Reply<Affected> {
+    let Rewind { from_offset } = body.parse()?;
+    let start = from_offset.as_str().map_or_else(|| from_offset.to_string().parse(), str::parse)?;
+    Ok(Json(Affected { count: broker.rewind(name, start).await? }))
 }
 
 async fn set_paused(Ready(broker): Ready, Name(name): Name, paused: bool) -> Reply<Affected> {

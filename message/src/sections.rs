@@ -9,8 +9,12 @@ use crate::{Malformed, Message};
 pub mod annotation {
     pub const ORIGINAL_ADDRESS: &str = "x-opt-ORIG-ADDRESS";
     pub const ORIGINAL_QUEUE: &str = "x-opt-ORIG-QUEUE";
+    pub const DEAD_LETTER_REASON: &str = "x-opt-dead-letter-reason";
     /// The address of a message that a wildcard subscription gets.
     pub const SENT_TO: &str = "x-opt-sent-to";
+    /// Delivery annotations: where a replay is, and which message a bridge forwards.
+    pub const OFFSET: &str = "x-opt-offset";
+    pub const FORWARDED: &str = "x-opt-forwarded";
     /// What kind of JMS destination `to` and `reply-to` name.
     pub const TO_KIND: &str = "x-opt-jms-dest";
     pub const REPLY_TO_KIND: &str = "x-opt-jms-reply-to";
@@ -174,6 +178,7 @@ impl<'a> Sections<'a> {
 /// A message as AMQP transfers it.
 pub struct Transferred<'a> {
     pub header: Items<'a>,
+    pub delivery_annotations: Items<'a>,
     /// All but the header and the delivery annotations, which last one hop.
     pub stored: &'a [u8],
     pub sections: Sections<'a>,
@@ -209,8 +214,8 @@ impl<'a> Transferred<'a> {
     #[inline]
     pub fn read(mut bytes: &'a [u8]) -> Transferred<'a> {
         let header = take_section(&mut bytes, HEADER);
-        take_section(&mut bytes, DELIVERY_ANNOTATIONS);
-        Transferred { header, stored: bytes, sections: Sections::find(bytes, 0) }
+        let delivery_annotations = take_section(&mut bytes, DELIVERY_ANNOTATIONS);
+        Transferred { header, delivery_annotations, stored: bytes, sections: Sections::find(bytes, 0) }
     }
 }
 
@@ -218,6 +223,12 @@ impl<'a> Transferred<'a> {
 pub struct SectionsWriter<'a>(pub &'a mut Vec<u8>);
 
 impl SectionsWriter<'_> {
+    #[inline]
+    pub fn delivery_annotation(&mut self, name: &str, value: Value) {
+        self.start(DELIVERY_ANNOTATIONS);
+        write_compound(self.0, MAP, [Value::Symbol(name), value]);
+    }
+
     /// `old`, with these entries added or replaced.
     pub fn changed_annotations(&mut self, old: Items, changes: &[(&str, Value)]) {
         self.changed_map(ANNOTATIONS, old, changes, |name| Value::Symbol(name));

@@ -1,6 +1,7 @@
 //! The protocols that clients speak. Each is a state machine without sockets or clocks, and one driver runs them.
 
 mod amqp;
+mod bridge;
 mod delivering;
 mod driver;
 mod foreign;
@@ -11,4 +12,5 @@ mod stomp;
 mod timers;
 mod websocket;
 
+pub use bridge::{BridgeSpec, run_bridge};
 pub use listener::{serve_amqp, serve_stomp};

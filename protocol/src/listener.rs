@@ -96,7 +96,7 @@ impl<P: Protocol, F: Fn(String, Instant) -> P> Service<F> {
 }
 
 /// A quiet client is never timed out, so keep-alive has to find the dead ones.
-fn configure(stream: &TcpStream) -> io::Result<()> {
+pub fn configure(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
     SockRef::from(stream).set_tcp_keepalive(&keepalive)

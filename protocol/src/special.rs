@@ -1,37 +1,110 @@
 //! Application properties that mean something to the broker, in every protocol.
 
-use spillway_broker::{Code, DUPLICATE_ID, Refusal};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use crc_fast::{CrcAlgorithm, Digest};
+use spillway_broker::{Code, DUPLICATE_ID, Refusal, Sequenced, Stamp};
 use spillway_message::value::Value;
 use spillway_message::{Header, Sections, annotation};
 
-/// A time beats a delay.
+const MAX_PRODUCER_ID_BYTES: usize = 256;
+
+/// What an idempotent producer says of a send.
+pub struct Numbering<'a> {
+    producer: Cow<'a, str>,
+    epoch: u64,
+    sequence: u64,
+}
+
+/// Spares a connection an allocation for each send.
+#[derive(Default)]
+pub struct LastProducer(Option<Arc<str>>);
+
+impl LastProducer {
+    #[inline]
+    pub fn stamp(&mut self, numbering: Numbering, checksum: u32) -> Box<Stamp> {
+        let Numbering { producer, epoch, sequence } = numbering;
+        self.0.take_if(|last| **last != *producer);
+        let producer = self.0.get_or_insert_with(|| producer.into()).clone();
+        Box::new(Stamp::Sequenced(Sequenced { producer, epoch, sequence, checksum }))
+    }
+}
+
+/// Checksums are stored, so these two functions are a part of the format.
+#[inline]
+pub fn checksum_of(body: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(body)
+}
+
+/// For a body that comes in pieces.
+pub fn new_checksum() -> Box<Digest> {
+    Box::new(Digest::new(CrcAlgorithm::Crc32Iscsi))
+}
+
+/// JMS allows no hyphen in a name, so each has a second spelling.
+#[inline]
+pub fn numbering_field(name: &str) -> Option<usize> {
+    match name.strip_prefix("producer")? {
+        "-id" | "_id" => Some(0),
+        "-epoch" | "_epoch" => Some(1),
+        "-sequence" | "_sequence" => Some(2),
+        _ => None,
+    }
+}
+
+#[inline]
+fn whole_number(value: Value) -> Option<i64> {
+    match value {
+        Value::Signed(number) | Value::Timestamp(number) => Some(number),
+        value => value.to_text()?.trim().parse().ok(),
+    }
+}
+
+/// A time beats a delay. Without a sequence, a producer id is a property like any other.
 #[inline]
 pub fn read_properties<'a>(
     entries: impl Iterator<Item = (&'a str, Value<'a>)>,
     header: &mut Header,
-) -> Result<(), Refusal> {
+) -> Result<Option<Numbering<'a>>, Refusal> {
+    let mut numbering = [None; 3];
     for (name, value) in entries {
         let milliseconds = || {
-            let number = value.to_text().and_then(|text| text.trim().parse::<i64>().ok());
-            number
-                .map(|number| number.max(0) as u64)
-                .ok_or_else(|| Code::Invalid.because(format!("{name} must be a whole number of milliseconds")))
+            let problem = || Code::Invalid.because(format!("{name} must be a whole number of milliseconds"));
+            whole_number(value).map(|number| number.max(0) as u64).ok_or_else(problem)
         };
         match name {
             DUPLICATE_ID => header.has_duplicate_id = true,
             "AMQ_SCHEDULED_TIME" | "_AMQ_SCHED_DELIVERY" => header.deliver_at = milliseconds()?,
             "AMQ_SCHEDULED_DELAY" if header.deliver_at == 0 => header.deliver_at = header.timestamp + milliseconds()?,
-            _ => {}
+            _ => numbering_field(name).into_iter().for_each(|field| numbering[field] = Some(value)),
         }
     }
-    Ok(())
+    let [producer, epoch, Some(sequence)] = numbering else { return Ok(None) };
+    let number = |name, value| {
+        let problem = || Code::Invalid.because(format!("{name} must be a whole number from 0 up"));
+        whole_number(value).and_then(|number| number.try_into().ok()).ok_or_else(problem)
+    };
+    let producer = producer.and_then(Value::to_text).filter(|id| (1..=MAX_PRODUCER_ID_BYTES).contains(&id.len()));
+    let no_id = || {
+        Code::Invalid.because(format!("producer-sequence needs a producer-id of 1 to {MAX_PRODUCER_ID_BYTES} bytes"))
+    };
+    Ok(Some(Numbering {
+        producer: producer.ok_or_else(no_id)?,
+        epoch: epoch.map_or(Ok(0), |epoch| number("producer-epoch", epoch))?,
+        sequence: number("producer-sequence", sequence)?,
+    }))
 }
 
-/// The properties that say where a dead, expired or diverted message came from.
+/// The properties that say where a dead, expired or diverted message came from, and why.
 #[inline]
 pub fn origin_of<'a>(sections: &Sections<'a>) -> impl Iterator<Item = (&'static str, &'a str)> + use<'a> {
     let annotations = sections.annotations;
-    [("_AMQ_ORIG_ADDRESS", annotation::ORIGINAL_ADDRESS), ("_AMQ_ORIG_QUEUE", annotation::ORIGINAL_QUEUE)]
-        .into_iter()
-        .filter_map(move |(name, key)| Some((name, annotations.get(key).as_str()?)))
+    [
+        ("_AMQ_ORIG_ADDRESS", annotation::ORIGINAL_ADDRESS),
+        ("_AMQ_ORIG_QUEUE", annotation::ORIGINAL_QUEUE),
+        ("_AMQ_DLQ_REASON", annotation::DEAD_LETTER_REASON),
+    ]
+    .into_iter()
+    .filter_map(move |(name, key)| Some((name, annotations.get(key).as_str()?)))
 }

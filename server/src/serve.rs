@@ -20,6 +20,8 @@ use crate::config::{Config, ServeArgs};
 
 /// Room for every client to reconnect at once after a restart.
 const LISTEN_BACKLOG: u32 = 4096;
+/// What a bridge has not settled by then is sent again after the next start.
+const BRIDGE_GRACE: Duration = Duration::from_secs(1);
 
 pub fn run(args: &ServeArgs) -> Result<()> {
     let config = Config::load(args)?;
@@ -80,6 +82,9 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
         idle_timeout,
         stop.clone(),
     ));
+    let bridges =
+        config.bridges.into_iter().map(|spec| spillway_protocol::run_bridge(spec, broker.clone(), stop.clone()));
+    let bridges = JoinSet::from_iter(bridges);
     admin.set_ready(broker.clone());
     info!("ready");
 
@@ -96,6 +101,7 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     stop.cancel();
     stomp.await?;
     amqp.await?;
+    _ = tokio::time::timeout(BRIDGE_GRACE, bridges.join_all()).await;
     broker.stop();
     runner.await??;
     info!("stopped");

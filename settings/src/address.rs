@@ -58,6 +58,9 @@ address_settings! {
     "expiry-delay" => expiry_delay: Option<u64> = None, read::time_limit;
     /// 0 turns duplicate detection off.
     "id-cache-size" => id_cache_size: u64 = 20_000, read::count_in(0..=10_000_000);
+    /// With neither, a message goes once it is consumed. With one, the other has no limit.
+    "retention-bytes" => retention_bytes: Option<u64> = None, read::size_limit;
+    "retention-time" => retention_time: Option<u64> = None, read::time_limit;
     "auto-create-queues" => auto_create_queues: bool = true, read::flag;
     "auto-delete-queues" => auto_delete_queues: bool = false, read::flag;
     "default-address-routing-type" => default_address_routing_type: RoutingType = RoutingType::Anycast,

@@ -14,6 +14,11 @@ pub struct Config {
     /// Milliseconds.
     pub transaction_timeout: u64,
     pub max_transaction_size: u64,
+    /// How many idempotent producers and bridges are remembered, and for how many milliseconds once they are idle.
+    pub max_producers: u64,
+    pub producer_expiry: u64,
+    /// Random, and new at each start.
+    pub seed: u64,
     pub diverts: Vec<Divert>,
 }
 

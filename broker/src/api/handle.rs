@@ -1,5 +1,6 @@
 //! The handle through which other tasks reach the engine.
 
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,7 +11,10 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::allowance::Pool;
 use crate::engine::{Command, Engine, SessionId};
-use crate::{AddressReport, BrokerReport, Config, Listing, OnRefusal, QueueReport, Refusal, Session, Snapshot};
+use crate::{
+    AddressReport, BridgeReport, BrokerReport, Config, Listing, OnRefusal, ProducerReport, QueueReport, Refusal,
+    Session, Snapshot, Start,
+};
 
 const MAX_ORPHANS: usize = 256;
 
@@ -47,6 +51,8 @@ pub(crate) struct Shared {
     pub parked: Arc<Pool>,
     /// The peer of each open session.
     pub connections: DashMap<SessionId, String>,
+    /// What each bridge says of itself.
+    pub bridges: DashMap<String, BridgeReport>,
     /// Places for sessions whose clients have left blocked sends behind.
     pub orphans: Arc<Semaphore>,
     last_session: AtomicU64,
@@ -61,6 +67,7 @@ impl Shared {
             inbound: pool(),
             parked: pool(),
             connections: DashMap::new(),
+            bridges: DashMap::new(),
             orphans: Arc::new(Semaphore::new(MAX_ORPHANS)),
             last_session: AtomicU64::new(0),
             max_message_size: config.max_message_size,
@@ -151,6 +158,41 @@ impl Broker {
 
     pub async fn queue(&self, name: String) -> Result<QueueReport, Refusal> {
         self.read(move |engine| Ok(engine.queue_report(engine.state.queue_named(&name)?))).await
+    }
+
+    pub async fn producers(
+        &self,
+        address: String,
+        after: Option<String>,
+        limit: usize,
+    ) -> Result<Listing<ProducerReport>, Refusal> {
+        self.read(move |engine| {
+            engine.list_producers(&address, after.as_deref().map_or(Bound::Unbounded, Bound::Excluded), limit)
+        })
+        .await
+    }
+
+    pub async fn producer(&self, address: String, id: String) -> Result<ProducerReport, Refusal> {
+        self.read(move |engine| {
+            let found = engine.list_producers(&address, Bound::Included(&id), 1)?.items.pop();
+            found.filter(|found| found.producer_id == id).ok_or_else(|| Refusal::not_found("producer", &id))
+        })
+        .await
+    }
+
+    /// Ordered by name.
+    pub async fn bridges(&self) -> Result<Vec<BridgeReport>, Refusal> {
+        self.peek(Engine::bridge_reports).await
+    }
+
+    /// Lets a bridge say how it is.
+    pub fn update_bridge(&self, name: &str, update: impl FnOnce(&mut BridgeReport)) {
+        update(&mut self.0.bridges.entry(name.to_owned()).or_default());
+    }
+
+    /// Puts what its address retains from `start` on back into a queue, and returns how many messages that adds.
+    pub async fn rewind(&self, queue: String, start: Start) -> Result<u64, Refusal> {
+        self.ask(move |engine, reply| engine.rewind(queue, start, reply)).await
     }
 
     /// Returns whether it is new.

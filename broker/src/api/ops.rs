@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use spillway_message::{Message, Selector, StageId};
 use spillway_settings::RoutingType;
 
-use crate::Refusal;
+use crate::{Code, Refusal};
 
 /// A temporary destination is named by this, a token of its owner's, a dot, and a name of the owner's choice.
 pub const TEMPORARY_PREFIX: &str = "$temp.";
@@ -61,6 +61,61 @@ impl Destination {
     }
 }
 
+/// What tells a send from every other, so that a resend is not stored again.
+#[derive(Clone, Debug)]
+pub enum Stamp {
+    Sequenced(Sequenced),
+    Forwarded(Forwarded),
+}
+
+/// From an idempotent producer.
+#[derive(Clone, Debug)]
+pub struct Sequenced {
+    pub producer: Arc<str>,
+    pub epoch: u64,
+    /// Below 2^63.
+    pub sequence: u64,
+    /// Of the body.
+    pub checksum: u32,
+}
+
+/// From a bridge. Never in a transaction.
+#[derive(Clone, Copy, Debug)]
+pub struct Forwarded {
+    /// The incarnation of the queue that it comes from, and its offset there, which is below 2^63.
+    pub origin: u64,
+    pub offset: u64,
+    /// That queue has finished with everything below this.
+    pub floor: u64,
+}
+
+/// Where a reader starts among the messages that an address retains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    First,
+    Next,
+    Offset(u64),
+    /// Epoch milliseconds.
+    Time(u64),
+}
+
+impl std::str::FromStr for Start {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Start, Refusal> {
+        let time = |text: &str| Some(Start::Time(text.parse::<jiff::Timestamp>().ok()?.as_millisecond().max(0) as u64));
+        match text.trim() {
+            "first" => Ok(Start::First),
+            "next" => Ok(Start::Next),
+            text => text.parse().ok().map(Start::Offset).or_else(|| time(text)).ok_or_else(|| {
+                let forms = "first, next, a number or an RFC 3339 time such as 2027-01-31T08:00:00Z";
+                Code::Invalid
+                    .because(format!("from-offset must be {forms}, not {:?}", &text[..text.floor_char_boundary(60)]))
+            }),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Subscribe {
     pub id: SubscriptionId,
@@ -68,6 +123,8 @@ pub struct Subscribe {
     pub from: Option<Destination>,
     pub named: Option<NamedSubscription>,
     pub selector: Option<Selector>,
+    /// It reads a copy of its own of the address, from there on. A named subscription that exists goes on where it is.
+    pub start: Option<Start>,
     /// It only looks, at the messages that are there now. [`Event::Browsed`] follows the last.
     pub is_browser: bool,
     /// On a topic, it wants none of its own client's messages.
@@ -144,6 +201,7 @@ pub enum Op {
         message: Message,
         upload: Option<UploadId>,
         transaction: Option<TransactionId>,
+        stamp: Option<Box<Stamp>>,
     },
     Chunk {
         upload: UploadId,
@@ -166,6 +224,10 @@ pub enum Op {
         client_id: String,
         is_sole: bool,
     },
+    /// Ends any other session that has this transactional id.
+    Fence {
+        transactional_id: String,
+    },
     /// Creates the destination as a send would, or is refused as that would be.
     Resolve(Arc<Destination>),
     DeleteTemporary {
@@ -187,6 +249,14 @@ pub enum Op {
     Shun {
         subscription: SubscriptionId,
         offsets: Range<u64>,
+    },
+    /// For a bridge. Answered by [`Event::Located`].
+    Locate(SubscriptionId),
+    /// Says why a message that is about to be rejected is.
+    Explain {
+        queue: QueueId,
+        offset: u64,
+        reason: String,
     },
     Unsubscribe(SubscriptionId, Leaving),
     /// Ends every subscription, and gives up the client id.
@@ -245,6 +315,13 @@ pub enum Event {
         ops: Range<u64>,
         weight: u64,
     },
+    /// The send that is confirmed next was a resend.
+    Duplicate(u64),
+    /// What [`Forwarded`] needs to know of a subscription's queue.
+    Located {
+        origin: u64,
+        floor: u64,
+    },
     /// The session ends here: nothing that it has not been told of is done.
     Refused {
         op: Option<u64>,
@@ -300,5 +377,25 @@ impl Delivery {
     #[inline]
     pub(crate) fn weight(&self) -> u64 {
         TRANSIT_OVERHEAD + self.message.size()
+    }
+}
+
+/// Takes whatever comes, without limits.
+impl Default for Subscribe {
+    fn default() -> Subscribe {
+        Subscribe {
+            id: 0,
+            from: None,
+            named: None,
+            selector: None,
+            start: None,
+            is_browser: false,
+            no_local: false,
+            priority: 0,
+            prefetch: u64::MAX,
+            window: u64::MAX,
+            limit: u64::MAX,
+            is_cumulative: false,
+        }
     }
 }

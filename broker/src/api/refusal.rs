@@ -7,6 +7,8 @@ use spillway_message::SelectorError;
 pub struct Refusal {
     pub code: Code,
     pub message: String,
+    /// With [`Code::OutOfSequence`].
+    pub expected_sequence: Option<u64>,
 }
 
 /// Stable names that clients may act on.
@@ -18,6 +20,7 @@ pub enum Code {
     Damaged,
     Deadlock,
     DiskFull,
+    Fenced,
     Invalid,
     InvalidSelector,
     LimitExceeded,
@@ -25,6 +28,8 @@ pub enum Code {
     NotAllowed,
     NotFound,
     NotImplemented,
+    OffsetOutOfRange,
+    OutOfSequence,
     SlowConsumer,
     Stopping,
     TimedOut,
@@ -40,6 +45,7 @@ impl Code {
             Code::Damaged => "damaged",
             Code::Deadlock => "deadlock",
             Code::DiskFull => "disk-full",
+            Code::Fenced => "fenced",
             Code::Invalid => "invalid",
             Code::InvalidSelector => "invalid-selector",
             Code::LimitExceeded => "limit-exceeded",
@@ -47,6 +53,8 @@ impl Code {
             Code::NotAllowed => "not-allowed",
             Code::NotFound => "not-found",
             Code::NotImplemented => "not-implemented",
+            Code::OffsetOutOfRange => "offset-out-of-range",
+            Code::OutOfSequence => "out-of-sequence",
             Code::SlowConsumer => "slow-consumer",
             Code::Stopping => "stopping",
             Code::TimedOut => "timed-out",
@@ -63,7 +71,7 @@ impl Code {
     }
 
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { code: self, message: message.into() }
+        Refusal { code: self, message: message.into(), expected_sequence: None }
     }
 }
 

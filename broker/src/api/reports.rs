@@ -64,6 +64,12 @@ pub struct AddressReport {
     pub paged_messages: u64,
     pub paged_bytes: u64,
     pub page_file_bytes: u64,
+    /// Messages that can be replayed, consumed or not, and the offsets from which that can start.
+    pub retained_messages: u64,
+    pub first_offset: Option<u64>,
+    pub next_offset: u64,
+    /// The size of the messages that are there only for replay.
+    pub retained_bytes: u64,
     /// A send to this address would wait now.
     pub blocked: bool,
     /// The setting whose limit the address has reached, if any.
@@ -115,10 +121,54 @@ pub struct QueueReport {
     pub displaced_count: u64,
 }
 
+/// An idempotent producer, on one address.
+#[derive(Clone, Debug, Serialize)]
+pub struct ProducerReport {
+    pub producer_id: String,
+    pub epoch: u64,
+    pub last_sequence: u64,
+    pub next_sequence: u64,
+    /// Epoch milliseconds.
+    pub last_sent_at: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum BridgeState {
+    #[default]
+    Connecting,
+    Connected,
+    /// Connected, and the target takes nothing for now.
+    Blocked,
+    /// It has failed, and tries again soon.
+    Retrying,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct BridgeReport {
+    pub name: String,
+    pub queue: String,
+    /// Without the login.
+    pub url: String,
+    pub address: String,
+    pub state: BridgeState,
+    /// Messages that the target has not confirmed, and the age of the oldest.
+    pub lag: u64,
+    pub oldest_message_age_ms: Option<u64>,
+    pub last_error: Option<String>,
+    /// Epoch milliseconds.
+    pub last_error_at: Option<u64>,
+    /// The counters run from the start of the process.
+    pub forwarded_count: u64,
+    pub dead_lettered_count: u64,
+    pub failure_count: u64,
+}
+
 /// Everything at once, for a metrics scrape.
 #[derive(Clone, Debug)]
 pub struct Snapshot {
     pub broker: BrokerReport,
     pub addresses: Vec<AddressReport>,
     pub queues: Vec<QueueReport>,
+    pub bridges: Vec<BridgeReport>,
 }

@@ -28,7 +28,7 @@ impl Engine {
     /// The address's size, with what is on its way in.
     #[inline]
     pub(super) fn size_of(&self, id: AddressId, address: &Address) -> Tally {
-        let mut size = self.store.usage(id).live;
+        let mut size = address.kept.others_of(self.store.usage(id).live);
         size += address.pending;
         size
     }

@@ -63,7 +63,7 @@ impl Engine {
             return;
         };
         let usage = self.store.usage(id);
-        if usage.paged().count == 0 {
+        if address.kept.others_of(usage.paged()).count == 0 {
             return;
         }
         let why: &dyn Display = match &address.size_limit_reached(usage.live) {
@@ -91,7 +91,8 @@ impl Engine {
                 Some(Obstacle::BlockedByHand) => Some(FullPolicy::Block),
                 _ => None,
             };
-            let (is_paging, address) = (self.store.usage(id).paged().count > 0, self.state.address_mut(id));
+            let address = self.state.address_mut(id);
+            let is_paging = address.kept.others_of(self.store.usage(id).paged()).count > 0;
             let is_over = |alarm: &mut Alarm| match alarm {
                 Alarm::Paging => !is_paging,
                 Alarm::Blocking => policy != Some(FullPolicy::Block),

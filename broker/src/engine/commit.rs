@@ -56,6 +56,8 @@ pub struct Commit {
     open_bytes: Batch,
     /// The last open record is durable and not yet encoded, because the next may extend it.
     is_last_unencoded: bool,
+    /// Durable records that grow with the open batch, and end it.
+    pub trailer: Vec<Record>,
     lazy_until: Option<Duration>,
     closed: VecDeque<(Proposals, Batch)>,
     /// With the time at which the write began, if one was needed.
@@ -77,6 +79,7 @@ impl Commit {
             open: Proposals::default(),
             open_bytes: Batch::default(),
             is_last_unencoded: false,
+            trailer: Vec::new(),
             lazy_until: None,
             closed: VecDeque::new(),
             started: VecDeque::new(),
@@ -148,6 +151,7 @@ impl Commit {
     }
 
     fn close(&mut self) {
+        std::mem::take(&mut self.trailer).into_iter().for_each(|record| self.propose(record, true));
         self.encode_last();
         self.lazy_until = None;
         let proposals = std::mem::replace(&mut self.open, std::mem::take(&mut self.spare));
@@ -200,7 +204,7 @@ impl Commit {
         if self.open.is_empty() || !self.closed.is_empty() {
             return false;
         }
-        if self.open_bytes.is_empty() && !self.is_last_unencoded {
+        if self.open_bytes.is_empty() && !self.is_last_unencoded && self.trailer.is_empty() {
             return self.started.is_empty();
         }
         let is_due = self.open.is_awaited || *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now;

@@ -14,7 +14,7 @@ use super::slow_consumers::Pace;
 use super::transactions::Settlement;
 use super::turn::Scan;
 use crate::state::{AddressId, Record, Removal, Return};
-use crate::{Code, Outcome, QueueId, Refusal, Settle, Subscribe, SubscriptionId};
+use crate::{Code, Event, Outcome, QueueId, Refusal, Settle, Subscribe, SubscriptionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConsumerId {
@@ -64,6 +64,8 @@ pub struct Consumer {
     pub unacked_bytes: u64,
     /// Its subscription has been confirmed, which must come before its first message.
     pub is_active: bool,
+    /// It belongs to a bridge.
+    pub is_forwarder: bool,
     pub is_in_rotation: bool,
     pub is_starved: bool,
 }
@@ -95,6 +97,7 @@ impl Consumer {
             unacked: LinkedHashMap::with_hasher(FixedState::default()),
             unacked_bytes: 0,
             is_active: false,
+            is_forwarder: false,
             is_in_rotation: false,
             is_starved: false,
         }
@@ -156,6 +159,15 @@ impl Engine {
                 self.offer_turn(ConsumerId { session: session.id, subscription }, consumer);
             }
         }
+    }
+
+    /// What is applied is durable, so the queue will not deliver anything below the floor again.
+    pub(super) fn locate(&mut self, session: &mut Session, subscription: SubscriptionId) {
+        let Some(consumer) = session.consumers.get_mut(&subscription) else { return };
+        let Some(queue) = self.state.queues.get(&consumer.queue) else { return };
+        consumer.is_forwarder = true;
+        let floor = queue.backlog.held().filter_map(OffsetSet::first).min().unwrap_or(0);
+        session.outbox.push(Event::Located { origin: queue.definition.incarnation, floor });
     }
 
     pub(super) fn flow(&mut self, session: &mut Session, subscription: SubscriptionId, limit: u64, drain: Option<u64>) {

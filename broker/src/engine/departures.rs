@@ -3,13 +3,13 @@
 //! A move's copy and its removal are in one batch, so it is atomic. While the target is full the message stays.
 
 use spillway_message::Header;
-use spillway_message::annotation::{ORIGINAL_ADDRESS, ORIGINAL_QUEUE};
+use spillway_message::annotation::{DEAD_LETTER_REASON, ORIGINAL_ADDRESS, ORIGINAL_QUEUE};
 use spillway_message::value::Value;
 use spillway_paging::{OffsetSet, Tally};
 
 use super::Engine;
 use super::routing::{Create, Origin, Route};
-use crate::state::{Lifetime, Record, Removal, State};
+use crate::state::{Intake, Lifetime, Record, Removal, State};
 use crate::{Destination, QueueId};
 
 const ROUND_MESSAGES: usize = 1024;
@@ -35,7 +35,7 @@ impl Engine {
                 if queue.leaving.contains(offset) {
                     continue;
                 }
-                if message.header.is_expired(now) {
+                if message.header.is_expired(now) && queue.definition.intake != Intake::Retention {
                     queue.backlog.expire(offset);
                 } else if queue.backlog.release_scheduled(offset) {
                     queue.on_ready(id, offset, message, agenda);
@@ -64,12 +64,16 @@ impl Engine {
             }
             let obsolete = self.state.queues[&id].backlog.obsolete.clone();
             self.discard(id, obsolete, Removal::Replaced);
+            self.discard(id, self.state.queues[&id].backlog.unwanted.clone(), Removal::Filtered);
 
             let queue = &self.state.queues[&id];
             let address = &self.state.addresses[&queue.definition.address];
             let (settings, name) = (&address.settings, &address.definition.name);
             let is_between_rounds = queue.leaving.is_empty();
-            match &settings.expiry_address {
+            // A replay would move the same messages again each time.
+            let expiry_address = settings.expiry_address.as_ref().filter(|_| queue.definition.intake == Intake::Routed);
+            let drops_expired = expiry_address.is_none();
+            match expiry_address {
                 _ if !queue.backlog.doomed.is_empty() && is_between_rounds => {
                     let target = settings.dead_letter_address.clone().unwrap_or_else(|| format!("DLQ.{name}"));
                     self.move_round(id, &target, Removal::DeadLettered);
@@ -79,9 +83,8 @@ impl Engine {
                 }
                 _ => {}
             }
-            let queue = &self.state.queues[&id];
-            if self.state.addresses[&queue.definition.address].settings.expiry_address.is_none() {
-                self.discard(id, queue.backlog.expired.clone(), Removal::Expired);
+            if drops_expired {
+                self.discard(id, self.state.queues[&id].backlog.expired.clone(), Removal::Expired);
             }
             let queue = self.state.queue_mut(id);
             queue.is_departing = false;
@@ -120,10 +123,17 @@ impl Engine {
             }
             let Some(message) = self.store.read(address, offset).ok().and_then(|view| view.get(offset)) else { break };
             let removal = Record::Remove { queue: id, offsets: offset..offset + 1, size: message.size(), why };
-            let mut copy = message.annotated(&origin);
+            let mut copy = match self.state.queues[&id].backlog.reason_for(offset) {
+                Some(reason) => message.annotated(&[origin[0], origin[1], (DEAD_LETTER_REASON, Value::String(reason))]),
+                None => message.annotated(&origin),
+            };
             copy.header = Header { expires: 0, deliver_at: 0, has_duplicate_id: false, is_moved: true, ..copy.header };
             let mut plan = self.plan_directly(route, &copy, Origin::default());
-            if plan.is_empty() {
+            if plan
+                .iter()
+                .flat_map(|leg| &leg.queues)
+                .all(|queue| self.state.queues[queue].definition.intake != Intake::Routed)
+            {
                 // No subscription or filter there wants it, and a move never drops.
                 let Some(fallback) = self.route_for_departures(id, &Destination::queue(&format!("DLQ.{address_name}")))
                 else {

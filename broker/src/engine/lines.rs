@@ -16,6 +16,8 @@ pub enum Wait {
     Disk,
     /// Its own large transaction to be published.
     Publication,
+    /// A block to be read. That takes only a moment, so the whole session waits.
+    Read,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,14 +37,30 @@ pub struct Line {
 impl Engine {
     #[inline]
     pub(super) fn enter_line(&mut self, session: &mut Session, mut request: Request) {
-        if session.is_waiting()
+        if !session.stalled.is_empty() {
+            session.stalled.push_back(request);
+        } else if session.is_waiting()
             && request.op.keeps_order()
             && let Some(line) = session.lines.get_mut(&request.line)
         {
             line.parked.push_back(request);
-        } else if let Err(wait) = self.attempt(session, &mut request) {
-            self.park(session, Line { parked: VecDeque::from([request]), wait, is_blocked: false });
+        } else {
+            match self.attempt(session, &mut request) {
+                Ok(()) => {}
+                Err(Wait::Read) => self.stall(session, request),
+                Err(wait) => self.park(session, Line { parked: VecDeque::from([request]), wait, is_blocked: false }),
+            }
         }
+    }
+
+    fn stall(&mut self, session: &mut Session, request: Request) {
+        let id = session.id;
+        session.stalled.push_back(request);
+        self.after_read(move |engine| {
+            let mut requests = Vec::new();
+            engine.with_session(id, |_, session| requests = std::mem::take(&mut session.stalled).into());
+            engine.on_requests(id, requests, 0);
+        });
     }
 
     fn park(&mut self, session: &mut Session, mut line: Line) {
@@ -63,7 +81,7 @@ impl Engine {
         match wait {
             Wait::Address(id) => self.state.addresses.get_mut(&id).map(|address| &mut address.waiters),
             Wait::Disk => Some(&mut self.sessions.waiting),
-            Wait::Publication => None,
+            Wait::Publication | Wait::Read => None,
         }
     }
 

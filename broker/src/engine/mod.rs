@@ -13,9 +13,11 @@ mod consumers;
 mod departures;
 mod disk_space;
 mod dispatch;
+mod idempotence;
 mod lines;
 mod reporting;
 mod reserve;
+mod retention;
 mod routing;
 mod sending;
 mod sessions;
@@ -110,6 +112,10 @@ pub struct Engine {
     sweep_at: usize,
     /// As of the last tick.
     table_bytes: u64,
+    producer_count: u64,
+    producers_swept_at: u64,
+    /// What goes on once a block has been read.
+    awaiting_reads: Vec<Call>,
 
     commit: commit::Commit,
     sessions: sessions::Sessions,
@@ -118,6 +124,7 @@ pub struct Engine {
     disk_space: disk_space::DiskSpace,
     reserve: reserve::Reserve,
     alarms: alarms::Alarms,
+    retention: retention::Retention,
 }
 
 impl Engine {
@@ -146,6 +153,10 @@ impl Engine {
             may_have_slow_consumers: false,
             sweep_at: topology::SWEEP_FROM,
             table_bytes: 0,
+            producer_count: 0,
+            producers_swept_at: 0,
+            awaiting_reads: Vec::new(),
+            retention: retention::Retention::default(),
             commit: commit::Commit::new(journal),
             sessions: sessions::Sessions::new(&config),
             transactions: transactions::Transactions::default(),
@@ -168,12 +179,15 @@ impl Engine {
             let address = self.state.address_mut(id);
             address.counts = Default::default();
             address.next_offset = address.next_offset.max(address.leased_until);
+            self.state.find_kept(&self.store, id);
             self.note_paging(id);
         }
+        self.review_all_retention();
+        self.count_producers();
         self.state.queues.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.on_unused(id));
         self.resume_transactions();
-        let messages: u64 = self.state.queues.values().map(|queue| queue.backlog.len()).sum();
-        let (queues, backend) = (self.state.queues.len(), self.commit.journal.backend());
+        let messages: u64 = self.state.queue_names.values().map(|id| self.state.queues[id].backlog.len()).sum();
+        let (queues, backend) = (self.state.queue_names.len(), self.commit.journal.backend());
         tracing::info!("opened {}: {messages} messages in {queues} queues, {backend} journal", self.disk.describe(""));
         self.measure_disk()
     }
@@ -186,7 +200,10 @@ impl Engine {
             completion(self)?;
             self.sessions.should_retry = true;
         }
-        if self.next_tick.is_some_and(|tick| tick <= now.steady) {
+        if self
+            .next_tick
+            .map_or_else(|| self.chores_due().is_some_and(|due| due <= now.epoch_ms), |tick| tick <= now.steady)
+        {
             self.tick()?;
         }
         // A recovered transaction is published before any client can see a part of it.
@@ -250,10 +267,33 @@ impl Engine {
     pub fn deadline(&self) -> Option<Duration> {
         // Capped, so that a step of the wall clock is noticed.
         let wait = |due: u64| Duration::from_millis(due.saturating_sub(self.now.epoch_ms).min(60_000));
-        let due =
-            self.state.agenda.timers.first().map(|&(due, _)| due).into_iter().chain(self.store.next_timer()).min();
+        let due = self
+            .state
+            .agenda
+            .timers
+            .first()
+            .map(|&(due, _)| due)
+            .into_iter()
+            .chain(self.store.next_timer())
+            .chain(self.chores_due().filter(|_| self.next_tick.is_none()))
+            .min();
         let timer = due.map(|due| self.now.steady + wait(due));
         [self.next_tick, self.commit.deadline(), timer].into_iter().flatten().min()
+    }
+
+    /// When a broker that is idle needs a tick, in epoch milliseconds.
+    fn chores_due(&self) -> Option<u64> {
+        self.retention.next_due.into_iter().chain(self.producers_due()).min().filter(|_| !self.is_stopping)
+    }
+
+    /// Runs `call` once a read that the store has just been asked for may have ended.
+    pub(crate) fn after_read(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
+        self.awaiting_reads.push(Box::new(call));
+    }
+
+    /// Random to all but a simulation, which gives the seed.
+    fn new_incarnation(&mut self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64_with_seed(&self.state.new_id().to_le_bytes(), self.config.seed)
     }
 
     pub fn take_job(&mut self) -> Option<Job> {
@@ -300,6 +340,7 @@ impl Engine {
                     self.note_paging(address);
                 }
                 StoreEvent::Readable(log) => {
+                    std::mem::take(&mut self.awaiting_reads).into_iter().for_each(|call| call(self));
                     for &id in self.state.addresses.get(&log).into_iter().flat_map(|address| &address.holders) {
                         self.state
                             .queues
@@ -322,6 +363,7 @@ impl Engine {
             || self.sessions.has_waiters()
             || self.may_have_slow_consumers
             || self.transactions.needs_tick
+            || self.retention.needs_tick
             || self.is_reserve_oversized()
     }
 
@@ -334,6 +376,8 @@ impl Engine {
         self.check_slow_consumers();
         self.time_out_transactions();
         self.sweep_addresses();
+        self.trim_retention();
+        self.forget_idle_producers();
         self.table_bytes = self.state.table_bytes();
         self.sessions.should_retry = true;
         self.measure_disk()

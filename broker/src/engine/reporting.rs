@@ -6,7 +6,9 @@ use spillway_settings::FullPolicy;
 use super::Engine;
 use super::admission::Obstacle;
 use crate::state::{AddressId, STAGING};
-use crate::{AddressReport, BrokerReport, DiskReport, JournalReport, Listing, QueueId, QueueReport, Snapshot};
+use crate::{
+    AddressReport, BridgeReport, BrokerReport, DiskReport, JournalReport, Listing, QueueId, QueueReport, Snapshot,
+};
 
 /// The first `limit` names after `after`. Sorts only those.
 fn list<T>(
@@ -41,7 +43,19 @@ impl Engine {
             broker: self.report(),
             addresses: self.state.address_names.values().map(|&id| self.address_report(id)).collect(),
             queues: self.state.queue_names.values().map(|&id| self.queue_report(id)).collect(),
+            bridges: self.bridge_reports(),
         }
+    }
+
+    pub(crate) fn bridge_reports(&self) -> Vec<BridgeReport> {
+        let mut reports: Vec<BridgeReport> = self.shared.bridges.iter().map(|report| report.clone()).collect();
+        reports.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        for report in &mut reports {
+            if let Ok(queue) = self.state.queue_named(&report.queue).map(|id| self.queue_report(id)) {
+                (report.lag, report.oldest_message_age_ms) = (queue.message_count, queue.oldest_message_age_ms);
+            }
+        }
+        reports
     }
 
     pub(crate) fn report(&self) -> BrokerReport {
@@ -76,7 +90,10 @@ impl Engine {
 
     pub(crate) fn address_report(&self, id: AddressId) -> AddressReport {
         let (address, usage) = (&self.state.addresses[&id], self.store.usage(id));
-        let full = address.full_at(usage.live).or_else(|| address.size_limit_reached(usage.live));
+        // Messages leave memory oldest first, and the oldest are those that are only kept.
+        let (size, paged) = (address.kept.others_of(usage.live), address.kept.others_of(usage.paged()));
+        let retained = address.retention.map(|queue| &self.state.queues[&queue]);
+        let full = address.full_at(size).or_else(|| address.size_limit_reached(size));
         let damaged_body = || {
             self.store.damage(STAGING)?;
             let mut bodies = address.large.values().filter_map(|stage| self.state.stages.get(stage));
@@ -86,13 +103,17 @@ impl Engine {
             name: address.definition.name.clone(),
             queues: address.bound_queues().map(|queue| self.state.queues[&queue].definition.name.clone()).collect(),
             policy: address.settings.address_full_policy,
-            message_count: usage.live.count,
-            size_bytes: usage.live.bytes,
-            memory_bytes: usage.resident.bytes.min(usage.memory),
-            paging: usage.paged().count > 0,
-            paged_messages: usage.paged().count,
-            paged_bytes: usage.paged().bytes,
+            message_count: size.count,
+            size_bytes: size.bytes,
+            memory_bytes: size.bytes.saturating_sub(paged.bytes).min(usage.memory),
+            paging: paged.count > 0,
+            paged_messages: paged.count,
+            paged_bytes: paged.bytes,
             page_file_bytes: usage.file_bytes,
+            retained_messages: retained.map_or(0, |queue| queue.backlog.len()),
+            first_offset: retained.map(|queue| queue.floor()),
+            next_offset: address.next_offset,
+            retained_bytes: usage.live.bytes.saturating_sub(size.bytes),
             blocked: match self.obstacle(id, Tally::default(), false) {
                 Some(Obstacle::BlockedByHand) => true,
                 Some(Obstacle::Full(full)) => full.policy == FullPolicy::Block,

@@ -229,6 +229,10 @@ impl Engine {
                 if address.anycast.len() > 1 { address.next_offset as usize % address.anycast.len() } else { 0 };
             queues.extend(address.anycast[first..].iter().chain(&address.anycast[..first]).copied().find(wants));
         }
+        if address.retention.is_some() || !address.replays.is_empty() {
+            let replays = address.replays.iter().copied().filter(|&replay| via != Via::Queue(replay));
+            queues.extend(replays.filter(wants).chain(address.retention));
+        }
         queues
     }
 
@@ -252,7 +256,7 @@ impl Engine {
     }
 
     #[inline]
-    fn append(&mut self, legs: &[Leg], message: Message) {
+    fn append(&mut self, legs: &[Leg], mut message: Message) {
         let is_stored = |queue: &QueueId| self.state.queues[queue].definition.is_durable();
         let is_durable = message.header.durable && legs.iter().any(|leg| leg.queues.iter().any(is_stored));
         let mut targets = SmallVec::new();
@@ -261,6 +265,11 @@ impl Engine {
             let offset = address.next_offset;
             address.next_offset += 1;
             address.pending += Tally::of(&message);
+            if address.retention.is_some() {
+                // Seeking needs times that rise with offsets, which those of a transaction's sends do not.
+                message.header.timestamp = self.now.epoch_ms;
+                self.retention.needs_tick = true;
+            }
             if !is_durable && offset >= address.leased_until && address.definition.lifetime.is_durable() {
                 address.leased_until = offset + LEASE;
                 self.commit.propose(Record::Lease { address: leg.address, until: address.leased_until }, true);

@@ -10,9 +10,10 @@ use super::admission::Obstacle;
 use super::routing::{Create, Origin, Plan, Route};
 use super::sessions::{Session, Setback};
 use crate::state::{Digest, LastValues, Record};
-use crate::{Code, DUPLICATE_ID, Destination, Refusal, TransactionId, UploadId};
+use crate::{Code, DUPLICATE_ID, Destination, Refusal, Stamp, TransactionId, UploadId};
 
 impl Engine {
+    /// Returns false for a resend, which is not stored again. Its confirm follows the original's sync.
     #[inline]
     pub(super) fn send(
         &mut self,
@@ -21,17 +22,24 @@ impl Engine {
         message: &mut Message,
         upload: Option<UploadId>,
         transaction: Option<TransactionId>,
-    ) -> Result<(), Setback> {
+        stamp: Option<&Stamp>,
+    ) -> Result<bool, Setback> {
         let route = self.resolve(to, Create::IfAllowed)?;
         if let Some(id) = upload {
             message.large = session.uploads.get(&id).cloned().transpose()?;
         }
+        let drafts = || transaction.and_then(|id| session.transactions.get(&id)).map(|transaction| &transaction.drafts);
+        let is_resend = stamp.map_or(Ok(false), |stamp| self.is_resend(route.address, stamp, drafts()))?;
         match transaction {
-            Some(transaction) => self.send_in_transaction(session, transaction, to, route, message)?,
-            None => self.accept(route, message, session.origin(), Engine::admit)?,
+            _ if is_resend => self.state.address_mut(route.address).counts.duplicates += 1,
+            Some(transaction) => self.send_in_transaction(session, transaction, to, route, message, stamp)?,
+            None => {
+                self.accept(route, message, session.origin(), Engine::admit)?;
+                stamp.into_iter().for_each(|stamp| self.use_stamp(route.address, stamp));
+            }
         }
         upload.into_iter().for_each(|id| self.end_upload(session, id));
-        Ok(())
+        Ok(!is_resend)
     }
 
     /// Publishes a message of a transaction, which has been admitted as a whole.

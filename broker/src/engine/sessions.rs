@@ -14,8 +14,9 @@ use super::lines::{Line, Wait, Waiter};
 use super::routing::{Create, Origin};
 use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
+use crate::state::Record;
 use crate::{
-    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, QueueId, Refusal, SubscriptionId, TransactionId,
+    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, QueueId, Refusal, Stamp, SubscriptionId, TransactionId,
     UploadId,
 };
 
@@ -61,6 +62,9 @@ pub struct Session {
     pub bodies: IdMap<StageId, u64>,
     /// Only those that wait.
     pub lines: IdMap<LineId, Line>,
+    /// Operations behind one that waits for a read.
+    pub stalled: VecDeque<Request>,
+    transactional_id: Option<String>,
     pub on_refusal: OnRefusal,
     pub is_refused: bool,
 }
@@ -84,6 +88,7 @@ pub struct Sessions {
     pub with_events: Vec<SessionId>,
     /// How many connections have each client id, and whether one wants it alone.
     client_ids: foldhash::HashMap<String, (usize, bool)>,
+    transactional_ids: foldhash::HashMap<String, SessionId>,
     /// The lines that wait for the disk.
     pub waiting: VecDeque<Waiter>,
     /// Something has happened that they may have been waiting for.
@@ -98,6 +103,7 @@ impl Sessions {
             outbound: Pool::new((config.global_max_size / 8).clamp(2 << 20, 64 << 20), 1 << 20),
             with_events: Vec::new(),
             client_ids: Default::default(),
+            transactional_ids: Default::default(),
             waiting: VecDeque::new(),
             should_retry: false,
             chunk_reads: VecDeque::new(),
@@ -143,6 +149,8 @@ impl Engine {
             uploads: IdMap::default(),
             bodies: IdMap::default(),
             lines: IdMap::default(),
+            stalled: VecDeque::new(),
+            transactional_id: None,
             on_refusal,
             is_refused: false,
         };
@@ -154,6 +162,11 @@ impl Engine {
         self.drop_lines(&mut session);
         self.end_consuming(&mut session, Leaving::Unsure);
         self.release_bodies(&mut session);
+        if let Some(name) =
+            session.transactional_id.as_ref().filter(|name| self.sessions.transactional_ids.get(*name) == Some(&id))
+        {
+            self.sessions.transactional_ids.remove(name);
+        }
         session.temporaries.clone().iter().for_each(|name| self.delete_temporary(&mut session, name));
     }
 
@@ -189,7 +202,7 @@ impl Engine {
     #[inline]
     pub(super) fn attempt(&mut self, session: &mut Session, request: &mut Request) -> Result<(), Wait> {
         let (number, weight) = (request.number, request.op.weight());
-        let result = self.perform(session, request.line, &mut request.op);
+        let result = self.perform(session, request);
         if request.is_awaited || request.op.keeps_order() {
             self.commit.hurry();
         }
@@ -203,16 +216,26 @@ impl Engine {
     }
 
     #[inline]
-    fn perform(&mut self, session: &mut Session, line: LineId, op: &mut Op) -> Result<(), Setback> {
-        match op {
-            Op::Send { to, message, upload, transaction } => self.send(session, to, message, *upload, *transaction)?,
+    fn perform(&mut self, session: &mut Session, request: &mut Request) -> Result<(), Setback> {
+        match &mut request.op {
+            Op::Send { to, message, upload, transaction, stamp } => {
+                if !self.send(session, to, message, *upload, *transaction, stamp.as_deref())? {
+                    self.commit.tell(session.id, Event::Duplicate(request.number));
+                }
+            }
             Op::Chunk { upload, to, bytes, is_durable } => self.add_chunk(session, *upload, to, bytes, *is_durable)?,
             Op::DropUpload(id) => self.end_upload(session, *id),
-            Op::Commit(id) => self.commit_transaction(session, line, *id)?,
+            Op::Commit(id) => self.commit_transaction(session, request.line, *id)?,
             Op::Abort(id) => self.abort(session, *id),
             Op::Barrier => {}
             Op::Refuse(refusal) | Op::Interrupt(refusal) => return Err(refusal.clone().into()),
             Op::Identify { client_id, is_sole } => self.identify(session, client_id, *is_sole)?,
+            Op::Fence { transactional_id } => self.fence(session, transactional_id),
+            Op::Locate(subscription) => self.locate(session, *subscription),
+            Op::Explain { queue, offset, reason } => {
+                self.commit
+                    .propose(Record::Explain { queue: *queue, offset: *offset, reason: std::mem::take(reason) }, true);
+            }
             Op::Resolve(to) => _ = self.resolve(to, Create::IfAllowed)?,
             Op::CreateTemporary { name, routing } => self.create_temporary(session, name, *routing)?,
             Op::DeleteTemporary { name } => self.delete_temporary(session, name),
@@ -231,6 +254,14 @@ impl Engine {
             Op::CheckDeadlock => self.check_deadlock(session)?,
         }
         Ok(())
+    }
+
+    fn fence(&mut self, session: &mut Session, id: &str) {
+        session.transactional_id = Some(id.to_owned());
+        if let Some(older) = self.sessions.transactional_ids.insert(id.to_owned(), session.id) {
+            let refusal = Code::Fenced.because(format!("a newer connection has the transactional id {id:?}"));
+            self.with_session(older, |engine, older| engine.refuse(older, None, refusal));
+        }
     }
 
     fn identify(&mut self, session: &mut Session, client_id: &str, is_sole: bool) -> Result<(), Refusal> {
@@ -274,6 +305,10 @@ impl Engine {
         match request.op {
             _ if session.on_refusal == OnRefusal::End => return self.refuse(session, Some(request.number), refusal),
             Op::Refuse(_) | Op::Interrupt(_) | Op::Identify { .. } | Op::CheckDeadlock => {
+                return self.refuse(session, Some(request.number), refusal);
+            }
+            // A bridge will send it again, and those behind it must not get in first.
+            Op::Send { stamp: Some(ref stamp), .. } if matches!(**stamp, Stamp::Forwarded(_)) => {
                 return self.refuse(session, Some(request.number), refusal);
             }
             Op::Chunk { upload, .. } => self.spoil_upload(session, upload, &refusal),

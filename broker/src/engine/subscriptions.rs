@@ -5,35 +5,38 @@ use spillway_settings::RoutingType;
 use super::Engine;
 use super::consumers::{Consumer, ConsumerId, Mode};
 use super::routing::{Create, Route, Via};
-use super::sessions::Session;
-use crate::state::{AddressId, Lifetime, Local, QueueDefinition, Return};
+use super::sessions::{Session, Setback};
+use crate::state::{AddressId, Intake, Lifetime, Local, QueueDefinition, QueueOptions, Return};
 use crate::{Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId};
 
 /// Each that leaves is looked for among the others, so ending very many at once would hold up the broker.
 const MAX_PER_SESSION_AND_QUEUE: usize = 5000;
 
 impl Engine {
-    pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Refusal> {
+    pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Setback> {
         let route = match &subscribe.from {
             Some(from) => self.resolve(from, Create::IfAllowed)?,
             None => self.resume_subscription(session, subscribe)?,
         };
         let address = &self.state.addresses[&route.address];
         if address.owner.is_some_and(|owner| owner != session.id) {
-            return Err(
-                Code::NotAllowed.because("only the connection that made a temporary destination may consume from it")
-            );
+            return Err(Code::NotAllowed
+                .because("only the connection that made a temporary destination may consume from it")
+                .into());
         }
         let (end, mut selector) = (address.next_offset, subscribe.selector.clone());
         self.may_have_slow_consumers |= address.settings.slow_consumer_threshold.is_some();
-        let queue_id = match (route.via, &subscribe.named) {
-            (Via::Queue(queue), _) => queue,
-            (Via::Kind(RoutingType::Multicast), _) | (Via::BothKinds, Some(_)) => {
+        let wants_copy = route.via == Via::Kind(RoutingType::Multicast)
+            || (route.via == Via::BothKinds && subscribe.named.is_some())
+            || (subscribe.start.is_some() && subscribe.from.is_some());
+        let queue_id = match route.via {
+            _ if wants_copy => {
                 // It filters at routing, so that what it does not want is never stored for it.
                 selector = None;
                 self.subscription_queue(session, route.address, subscribe)?
             }
-            (Via::Kind(RoutingType::Anycast) | Via::BothKinds, _) => {
+            Via::Queue(queue) => queue,
+            Via::Kind(_) | Via::BothKinds => {
                 let namesake = self.state.queue_names.get(&address.definition.name).copied();
                 namesake.filter(|id| address.anycast.contains(id)).unwrap_or(address.anycast[0])
             }
@@ -55,7 +58,8 @@ impl Engine {
             queue.browsers += 1;
         } else if let Some(limit) = options.max_consumers.filter(|&limit| queue.consumers.len() as u64 >= limit) {
             return Err(Code::LimitExceeded
-                .because(format!("the queue {:?} has its max-consumers = {limit}", queue.definition.name)));
+                .because(format!("the queue {:?} has its max-consumers = {limit}", queue.definition.name))
+                .into());
         } else {
             queue.consumers.push(id);
         }
@@ -87,7 +91,7 @@ impl Engine {
         session: &Session,
         address: AddressId,
         subscribe: &Subscribe,
-    ) -> Result<QueueId, Refusal> {
+    ) -> Result<QueueId, Setback> {
         let name = subscribe
             .named
             .as_ref()
@@ -95,7 +99,7 @@ impl Engine {
         let is_durable = subscribe.named.as_ref().is_some_and(|named| named.is_durable);
         let topic = &self.state.addresses[&address];
         if is_durable && !topic.definition.lifetime.is_durable() {
-            return Err(Code::Invalid.because("a temporary topic cannot have a durable subscription"));
+            return Err(Code::Invalid.because("a temporary topic cannot have a durable subscription").into());
         }
         let lifetime = if is_durable { Lifetime::Declared } else { Lifetime::Temporary };
         let mut wanted = QueueDefinition::new(&name, address, RoutingType::Multicast, lifetime, &topic.settings);
@@ -119,11 +123,24 @@ impl Engine {
                 return Ok(id);
             }
             if existing.definition.is_durable() && !is_durable {
-                return Err(Code::Conflict.because(format!("{name:?} is a durable queue or subscription")));
+                return Err(Code::Conflict.because(format!("{name:?} is a durable queue or subscription")).into());
             }
+        }
+        // First, so that a refusal leaves the old subscription as it is.
+        let from = subscribe.start.map(|start| self.seek(address, start)).transpose()?;
+        if self.state.queue_names.contains_key(&name) {
             self.delete_subscription(&name)?;
         }
-        self.create_queue(wanted)
+        let Some(from) = from else { return Ok(self.create_queue(wanted)?) };
+        // A ring or last-value queue would not replay everything.
+        let options = QueueOptions {
+            filter: wanted.options.filter,
+            no_local: wanted.options.no_local,
+            ..QueueOptions::default()
+        };
+        let id = self.create_queue(QueueDefinition { intake: Intake::Replay, options, ..wanted })?;
+        self.recall(id, from);
+        Ok(id)
     }
 
     fn subscription_named(&self, name: &str) -> Result<QueueId, Refusal> {

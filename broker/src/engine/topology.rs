@@ -69,6 +69,7 @@ impl Engine {
         let (id, definition) = (self.state.new_id(), AddressDefinition { name: name.to_owned(), routing, lifetime });
         self.state.add_address(&mut self.store, id, definition.clone());
         self.commit.propose(Record::CreateAddress { id, definition }, lifetime.is_durable());
+        self.review_retention(id);
         Ok(id)
     }
 
@@ -77,10 +78,15 @@ impl Engine {
         if self.state.queue_names.contains_key(&definition.name) {
             return Err(Code::Conflict.because(format!("there is already a queue {:?}", definition.name)));
         }
+        Ok(self.add_queue(definition))
+    }
+
+    pub(super) fn add_queue(&mut self, definition: QueueDefinition) -> QueueId {
+        let definition = QueueDefinition { incarnation: self.new_incarnation(), ..definition };
         let (id, is_durable) = (self.state.new_id(), definition.is_durable());
         self.state.add_queue(id, definition.clone());
         self.commit.propose(Record::CreateQueue { id, definition: Box::new(definition) }, is_durable);
-        Ok(id)
+        id
     }
 
     pub(crate) fn declare_address(&mut self, name: &str) -> Result<bool, Refusal> {
@@ -113,14 +119,9 @@ impl Engine {
         if !self.state.addresses[&address].definition.lifetime.is_durable() {
             return Err(Code::Conflict.because("a temporary address cannot have a durable queue"));
         }
-        self.create_queue(QueueDefinition {
-            name: name.to_owned(),
-            address,
-            routing,
-            lifetime: Lifetime::Declared,
-            options,
-        })
-        .map(|_| true)
+        let definition =
+            QueueDefinition::new(name, address, routing, Lifetime::Declared, &self.state.addresses[&address].settings);
+        self.create_queue(QueueDefinition { options, ..definition }).map(|_| true)
     }
 
     pub(crate) fn delete_queue(&mut self, id: QueueId) {
@@ -164,7 +165,9 @@ impl Engine {
         let is_unused = address.bound_queues().next().is_none()
             && !address.is_blocked_by_hand
             && address.waiters.is_empty()
-            && address.duplicate_ids.len() == 0;
+            && address.duplicate_ids.len() == 0
+            && address.producers.len() == 0
+            && (address.retention.is_none() || self.store.usage(id).live.count + address.pending.count == 0);
         if is_named && is_unused && address.definition.lifetime == Lifetime::AutoCreated {
             self.delete_address(id);
         }
@@ -203,13 +206,18 @@ impl Engine {
             );
         }
         self.commit.propose(Record::ChangeSettings(pattern, change), true);
-        self.after_commit(|engine| engine.may_have_slow_consumers = true);
+        self.after_commit(Engine::on_new_settings);
         Ok(())
     }
 
     pub(crate) fn set_file_settings(&mut self, settings: Vec<(String, Overrides)>) {
         self.state.settings.set_file(settings);
-        self.may_have_slow_consumers = true;
         self.state.refresh_settings(&mut self.store, |_| true);
+        self.on_new_settings();
+    }
+
+    fn on_new_settings(&mut self) {
+        self.may_have_slow_consumers = true;
+        self.review_all_retention();
     }
 }

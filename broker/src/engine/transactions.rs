@@ -14,12 +14,14 @@ use spillway_paging::{Tally, Unavailable};
 use super::Engine;
 use super::admission::Obstacle;
 use super::consumers::Held;
+use super::idempotence::{Drafts, add_to_drafts};
 use super::lines::{Wait, Waiter};
 use super::routing::{Create, Origin, Route};
 use super::sessions::{Session, SessionId, Setback};
 use crate::state::{AddressId, Queue, Record, Return, STAGING};
 use crate::{
-    Code, Config, Destination, IdMap, LineId, OnRefusal, Outcome, QueueId, Refusal, SubscriptionId, TransactionId,
+    Code, Config, Destination, IdMap, LineId, OnRefusal, Outcome, QueueId, Refusal, Stamp, SubscriptionId,
+    TransactionId,
 };
 
 /// What one transaction keeps in memory before its sends are staged.
@@ -50,6 +52,7 @@ pub struct Transaction {
     bodies: Vec<StageId>,
     sent: IdMap<AddressId, Tally>,
     sent_bytes: u64,
+    pub drafts: Drafts,
     settlements: Vec<Settlement>,
     consumed_bytes: u64,
     /// It is committed, and its sends are being published.
@@ -135,6 +138,7 @@ impl Engine {
         to: &Arc<Destination>,
         route: Route,
         message: &mut Message,
+        stamp: Option<&Stamp>,
     ) -> Result<(), Setback> {
         let plan = self.plan(route, message, session.origin());
         self.check_last_values(&plan, message)?;
@@ -154,6 +158,9 @@ impl Engine {
             transaction.bodies.push(body.stage);
         }
         plan.iter().for_each(|leg| *transaction.sent.entry(leg.address).or_default() += Tally::of(message));
+        if let Some(Stamp::Sequenced(send)) = stamp {
+            add_to_drafts(&mut transaction.drafts, route.address, send);
+        }
         transaction.sent_bytes += message.size();
         transaction.buffered += weight;
         self.transactions.memory += weight;
@@ -182,6 +189,7 @@ impl Engine {
             return Ok(());
         }
         transaction.failure.clone().map_or(Ok(()), Err)?;
+        self.check_drafts(&transaction.drafts)?;
         self.admit_transaction(transaction)?;
         // Resolved before anything is proposed, since a refusal must leave no part of it behind.
         let routes: Result<Vec<Option<Route>>, Refusal> =
@@ -192,6 +200,7 @@ impl Engine {
             self.stage_sends(&mut transaction);
         }
         self.transactions.memory -= transaction.memory();
+        self.use_drafts(transaction.drafts);
         for Settlement { queue, offset, held, outcome, .. } in transaction.settlements {
             self.conclude(queue, offset, held, outcome);
         }
@@ -259,7 +268,8 @@ impl Engine {
         let mut consumed: IdMap<AddressId, Tally> = IdMap::default();
         for settlement in transaction.settlements.iter().filter(|settlement| settlement.outcome == Outcome::Consumed) {
             // On a topic, another subscription may still hold the message.
-            let is_only_holder = |queue: &&Queue| self.state.addresses[&queue.definition.address].holders.len() == 1;
+            let is_only_holder =
+                |queue: &&Queue| self.state.addresses[&queue.definition.address].bound_queues().nth(1).is_none();
             if let Some(queue) = self.state.queues.get(&settlement.queue).filter(is_only_holder) {
                 *consumed.entry(queue.definition.address).or_default() +=
                     Tally { count: 1, bytes: settlement.held.size };

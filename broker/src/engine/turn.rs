@@ -133,7 +133,10 @@ impl Taker<'_> {
         for &offset in offsets {
             let Some(message) = view.get(offset).filter(|_| share > 0 && self.obstacle().is_none()) else { break };
             end = offset + 1;
-            let claim = if message.header.is_expired(self.now) {
+            let claim = if offset < self.queue.backlog.recalled_below && !self.passes_filter(message) {
+                self.queue.backlog.filter_out(offset);
+                Claim::Taken
+            } else if message.header.is_expired(self.now) {
                 self.queue.backlog.expire(offset);
                 Claim::Taken
             } else {
@@ -162,6 +165,10 @@ impl Taker<'_> {
             position.next = position.next.max(end);
         }
         Turn::Served
+    }
+
+    fn passes_filter(&self, message: &Message) -> bool {
+        self.queue.definition.options.filter.as_ref().is_none_or(|filter| filter.matches(message, self.address))
     }
 
     #[inline]

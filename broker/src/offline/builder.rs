@@ -102,6 +102,7 @@ impl<'a> Builder<'a> {
                 start = run.end;
             }
         }
+        super::restore::renew_incarnations(&mut self.state);
         adjust(&mut self.state);
         let position = spillway_journal::create_empty(self.disk)?;
         save(&mut self.state, &mut self.store, self.disk, position)

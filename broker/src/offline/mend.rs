@@ -119,13 +119,8 @@ impl Mender {
         // As one more anycast queue, it would take new messages away from the others.
         let is_alone = state.addresses[&address].holders.is_empty();
         let routing = if is_alone { RoutingType::Anycast } else { RoutingType::Multicast };
-        let definition = Box::new(QueueDefinition {
-            name,
-            address,
-            routing,
-            lifetime: Lifetime::Declared,
-            options: Default::default(),
-        });
+        let definition =
+            Box::new(QueueDefinition::new(&name, address, routing, Lifetime::Declared, &Default::default()));
         state.apply(store, Record::CreateQueue { id, definition }, 0);
     }
 

@@ -70,6 +70,9 @@ fn config() -> Config {
         address_settings: Vec::new(),
         transaction_timeout: u64::MAX,
         max_transaction_size: u64::MAX,
+        max_producers: u64::MAX,
+        producer_expiry: u64::MAX,
+        seed: 0,
         diverts: Vec::new(),
     }
 }

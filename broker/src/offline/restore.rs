@@ -42,7 +42,13 @@ pub(super) fn leap_ahead(state: &mut State) {
     let clock = since_epoch().as_micros() as u64;
     let ahead = |number: u64| (number + MIN_LEAP).max(clock);
     state.last_id = ahead(state.last_id);
+    renew_incarnations(state);
     for address in state.addresses.values_mut() {
         address.next_offset = ahead(address.next_offset.max(address.leased_until));
     }
+}
+
+/// The original may go on forwarding over its bridges, and their targets must not take this copy for it.
+pub(super) fn renew_incarnations(state: &mut State) {
+    state.queues.values_mut().for_each(|queue| queue.definition.incarnation = fastrand::u64(..));
 }

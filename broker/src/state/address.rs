@@ -8,8 +8,9 @@ use spillway_message::StageId;
 use spillway_paging::{Limits, OffsetSet, Tally};
 use spillway_settings::{AddressSettings, FullPolicy, RoutingType};
 
+use super::retained::Kept;
 use super::tables::DuplicateIds;
-use super::{AddressId, Lifetime};
+use super::{AddressId, Intake, Lifetime, Producers, QueueDefinition};
 use crate::QueueId;
 use crate::engine::{SessionId, Waiter};
 
@@ -70,10 +71,14 @@ pub struct Address {
     /// Live messages whose bodies are stages.
     pub large: BTreeMap<u64, StageId>,
     pub duplicate_ids: DuplicateIds,
+    pub producers: Producers,
+    pub kept: Kept,
 
     /// The queues that new messages go to.
     pub anycast: Vec<QueueId>,
     pub multicast: Vec<QueueId>,
+    pub replays: Vec<QueueId>,
+    pub retention: Option<QueueId>,
     pub onward: Option<Arc<Onward>>,
     /// The session that made it, if it is temporary.
     pub owner: Option<SessionId>,
@@ -102,6 +107,10 @@ impl Address {
             anycast: Vec::new(),
             multicast: Vec::new(),
             duplicate_ids: DuplicateIds::default(),
+            producers: Producers::default(),
+            kept: Kept::default(),
+            replays: Vec::new(),
+            retention: None,
             onward: None,
             owner: None,
             next_offset: 0,
@@ -120,21 +129,26 @@ impl Address {
         self.settings = settings;
     }
 
-    pub fn bind(&mut self, queue: QueueId, routing: RoutingType) {
+    pub fn bind(&mut self, queue: QueueId, definition: &QueueDefinition) {
         self.holders.push(queue);
-        match routing {
-            RoutingType::Anycast => self.anycast.push(queue),
-            RoutingType::Multicast => self.multicast.push(queue),
+        match (definition.intake, definition.routing) {
+            (Intake::Routed, RoutingType::Anycast) => self.anycast.push(queue),
+            (Intake::Routed, RoutingType::Multicast) => self.multicast.push(queue),
+            (Intake::Replay, _) => self.replays.push(queue),
+            (Intake::Retention, _) => self.retention = Some(queue),
         }
     }
 
     pub fn unbind(&mut self, queue: QueueId) {
-        self.anycast.retain(|bound| *bound != queue);
-        self.multicast.retain(|bound| *bound != queue);
+        for bound in [&mut self.anycast, &mut self.multicast, &mut self.replays] {
+            bound.retain(|bound| *bound != queue);
+        }
+        self.retention.take_if(|retention| *retention == queue);
     }
 
+    /// Those that have names.
     pub fn bound_queues(&self) -> impl Iterator<Item = QueueId> {
-        self.anycast.iter().chain(&self.multicast).copied()
+        self.anycast.iter().chain(&self.multicast).chain(&self.replays).copied()
     }
 
     /// Only PAGE turns the address's limits into limits on memory. The other policies keep it below them.

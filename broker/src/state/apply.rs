@@ -5,11 +5,11 @@
 use std::ops::Range;
 
 use smallvec::{SmallVec, smallvec};
-use spillway_message::{Message, StageId};
+use spillway_message::{Header, Message, StageId};
 use spillway_paging::{OffsetSet, Store, Tally};
 use spillway_settings::PatternMap;
 
-use super::{AddressId, Record, Removal, Return, STAGING, State, Target};
+use super::{AddressId, Intake, Record, Removal, Return, STAGING, State, Target};
 use crate::QueueId;
 
 impl State {
@@ -84,6 +84,24 @@ impl State {
                     queue.schedule(id, &mut self.agenda);
                 }
             }
+            Record::Sequences { address, producer, sent, at } => {
+                self.addresses
+                    .entry(address)
+                    .and_modify(|address| address.producers.apply_sequences(producer, &sent, at));
+            }
+            Record::Forwarded { address, origin, offsets, floor, at } => {
+                self.addresses
+                    .entry(address)
+                    .and_modify(|address| address.producers.apply_forwarded(origin, &offsets, floor, at));
+            }
+            Record::ForgetProducers { before } => {
+                self.addresses.values_mut().for_each(|address| address.producers.forget_idle(before));
+            }
+            Record::Trim { queue, below } => self.trim(store, queue, below),
+            Record::Recall { queue, from, incarnation } => self.recall(queue, from, incarnation),
+            Record::Explain { queue, offset, reason } => {
+                self.queues.entry(queue).and_modify(|queue| queue.backlog.explain(offset, reason));
+            }
             Record::DropStage(id) => {
                 self.unstage(store, id, u64::MAX);
                 self.stages.remove(&id);
@@ -100,12 +118,18 @@ impl State {
             address.pending -= Tally::of(&message);
         }
         address.next_offset = address.next_offset.max(offset + 1);
-        let (mut is_held, mut is_durable) = (false, false);
+        let (mut is_held, mut is_awaited, mut is_durable) = (false, false, false);
         for &id in &target.queues {
             if let Some(queue) = self.queues.get_mut(&id) {
                 // Not by the clock: replay would let later values replace a message that was waiting then.
                 let is_scheduled = message.header.deliver_at > message.header.timestamp;
-                queue.backlog.add(offset, message.header.priority, is_scheduled);
+                let priority = if queue.definition.intake == Intake::Replay {
+                    Header::DEFAULT_PRIORITY
+                } else {
+                    message.header.priority
+                };
+                queue.backlog.add(offset, priority, is_scheduled);
+                is_awaited |= queue.definition.intake != Intake::Retention;
                 queue.counts.added += 1;
                 if !is_scheduled {
                     queue.on_ready(id, offset, &message, &mut self.agenda);
@@ -118,6 +142,10 @@ impl State {
             return;
         }
         address.counts.routed += 1;
+        if !is_awaited {
+            address.kept.offsets.insert(offset);
+            address.kept.bytes += message.size();
+        }
         if !message.header.durable {
             address.transient.insert(offset);
         }
@@ -145,41 +173,81 @@ impl State {
 
         // Subscribers tend to acknowledge in the order in which they were served, so the newest is asked first.
         let mut freed: SmallVec<[Range<u64>; 2]> = smallvec![offsets];
-        for other in self.addresses[&address].holders.iter().rev().filter(|&&other| other != id) {
-            for held in self.queues[other].backlog.held() {
+        let others = self.addresses[&address].holders.iter().rev().filter(|&&other| other != id);
+        for other in
+            others.map(|other| &self.queues[other]).filter(|other| other.definition.intake != Intake::Retention)
+        {
+            for held in other.backlog.held() {
                 freed = freed.into_iter().flat_map(|run| without(run, held)).collect();
             }
             if freed.is_empty() {
                 return;
             }
         }
-        freed.into_iter().for_each(|run| self.release(store, address, run, Some(size)));
+        freed.into_iter().for_each(|run| self.let_go(store, address, run, Some(size)));
     }
 
     /// Without a reason, the queue itself is going.
-    fn remove_set(&mut self, store: &mut Store, id: QueueId, offsets: &OffsetSet, why: Option<Removal>) {
+    pub(super) fn remove_set(&mut self, store: &mut Store, id: QueueId, offsets: &OffsetSet, why: Option<Removal>) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let mut freed = queue.backlog.among(offsets);
         queue.backlog.remove_all(&freed);
         queue.leaving.remove_all(offsets);
         queue.review(id, &mut self.agenda);
         let address = self.addresses.get_mut(&queue.definition.address).expect("a queue has an address");
-        *why.map_or(&mut address.counts.deleted, |why| queue.counts.removed(why)) += freed.len();
+        // What only retention or a replay held has been counted when it first left.
+        let is_copy = queue.definition.intake != Intake::Routed;
+        *why.map_or(&mut address.counts.deleted, |why| queue.counts.removed(why)) +=
+            if why.is_none() && is_copy { 0 } else { freed.len() };
         let address = queue.definition.address;
-        for holder in &self.addresses[&address].holders {
-            self.queues[holder].backlog.held().for_each(|held| freed.remove_all(held));
+        let holders = self.addresses[&address].holders.iter().map(|holder| &self.queues[holder]);
+        for holder in holders.filter(|holder| holder.definition.intake != Intake::Retention) {
+            holder.backlog.held().for_each(|held| freed.remove_all(held));
         }
-        freed.runs().for_each(|run| self.release(store, address, run, None));
+        freed.runs().for_each(|run| self.let_go(store, address, run, None));
     }
 
-    /// No queue holds these messages any more.
+    /// No queue that has a name holds these messages any more.
     #[inline]
-    fn release(&mut self, store: &mut Store, id: AddressId, offsets: Range<u64>, size: Option<u64>) {
-        store.release(id, offsets.clone(), size);
+    fn let_go(&mut self, store: &mut Store, id: AddressId, offsets: Range<u64>, size: Option<u64>) {
         if self.agenda.relieved.last() != Some(&id) {
             self.agenda.relieved.push(id);
         }
+        let holders = &self.addresses[&id].holders;
+        if holders.len() == 1 && self.queues[&holders[0]].definition.intake == Intake::Routed {
+            return self.release(store, id, offsets, size);
+        }
+        let holders = holders.iter().map(|holder| &self.queues[holder]);
+        let mut freed: SmallVec<[Range<u64>; 2]> = smallvec![offsets.clone()];
+        for retained in holders
+            .filter(|holder| holder.definition.intake == Intake::Retention)
+            .flat_map(|holder| holder.backlog.held())
+        {
+            freed = freed.into_iter().flat_map(|run| without(run, retained)).collect();
+        }
+        let mut start = offsets.start;
+        for run in freed.into_iter().chain(std::iter::once(offsets.end..offsets.end)) {
+            if start < run.start {
+                self.keep(store, id, start..run.start, size);
+            }
+            start = run.end;
+            if !run.is_empty() {
+                self.release(store, id, run, size);
+            }
+        }
+    }
+
+    #[inline]
+    fn release(&mut self, store: &mut Store, id: AddressId, offsets: Range<u64>, size: Option<u64>) {
         let address = self.address_mut(id);
+        let before = (!address.kept.offsets.is_empty()).then(|| store.usage(id).live.bytes);
+        store.release(id, offsets.clone(), size);
+        if let Some(before) = before {
+            let (kept, released) = (&mut address.kept, before - store.usage(id).live.bytes);
+            let share = kept.offsets.remove_range(offsets.clone()) as f64 / (offsets.end - offsets.start) as f64;
+            kept.bytes =
+                if kept.offsets.is_empty() { 0 } else { kept.bytes.saturating_sub((released as f64 * share) as u64) };
+        }
         address.transient.remove_range(offsets.clone());
         if !address.large.is_empty() {
             let stages: Vec<StageId> = address.large.extract_if(offsets, |_, _| true).map(|(_, stage)| stage).collect();
@@ -223,7 +291,7 @@ impl State {
 }
 
 /// The parts of `run` that are not in `set`.
-fn without(run: Range<u64>, set: &OffsetSet) -> SmallVec<[Range<u64>; 2]> {
+pub(super) fn without(run: Range<u64>, set: &OffsetSet) -> SmallVec<[Range<u64>; 2]> {
     match set.count_in(run.clone()) {
         0 => smallvec![run],
         all if all == run.end - run.start => SmallVec::new(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use spillway_message::Header;
 use spillway_paging::OffsetSet;
 
 use super::Return;
@@ -30,7 +31,7 @@ impl Lane {
     }
 }
 
-/// A held message is ready, with a consumer, or in exactly one of the sets from `scheduled` to `obsolete`.
+/// A held message is ready, with a consumer, or in exactly one of the sets from `scheduled` to `unwanted`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Backlog {
@@ -48,6 +49,9 @@ pub struct Backlog {
     /// Superseded, and with no consumer: to be dropped.
     #[serde(skip)]
     pub obsolete: OffsetSet,
+    /// Recalled, and found not to pass the queue's filter: to be dropped.
+    #[serde(skip)]
+    pub unwanted: OffsetSet,
 
     /// When the waiting messages are due. May still name some that have been removed.
     delayed: BTreeMap<u64, OffsetSet>,
@@ -58,7 +62,16 @@ pub struct Backlog {
     pub last_values: LastValues,
     /// A newer message has the same last-value key.
     superseded: OffsetSet,
+    /// Why messages are doomed, where that is known.
+    reasons: BTreeMap<u64, String>,
+    /// Messages below this may have come from retention, unfiltered.
+    pub recalled_below: u64,
+    /// Of retention: every message from this offset on is there.
+    pub floor: u64,
 }
+
+/// They pile up only while the dead-letter address is full.
+const MAX_REASONS: usize = 10_000;
 
 impl Backlog {
     pub fn held(&self) -> impl Iterator<Item = &OffsetSet> {
@@ -79,12 +92,12 @@ impl Backlog {
     }
 
     fn set_aside(&self) -> impl Iterator<Item = &OffsetSet> {
-        [&self.scheduled, &self.waiting, &self.doomed, &self.expired, &self.obsolete].into_iter()
+        [&self.scheduled, &self.waiting, &self.doomed, &self.expired, &self.obsolete, &self.unwanted].into_iter()
     }
 
     #[inline]
     pub fn has_departures(&self) -> bool {
-        !(self.doomed.is_empty() && self.expired.is_empty() && self.obsolete.is_empty())
+        !(self.doomed.is_empty() && self.expired.is_empty() && self.obsolete.is_empty() && self.unwanted.is_empty())
     }
 
     #[inline]
@@ -93,24 +106,65 @@ impl Backlog {
     }
 
     #[inline]
-    pub fn add(&mut self, offset: u64, priority: u8, is_scheduled: bool) {
+    fn lane_for(&mut self, priority: u8) -> usize {
         let index = self.lanes.partition_point(|lane| lane.priority > priority);
         if self.lanes.get(index).is_none_or(|lane| lane.priority != priority) {
             self.lanes.reserve_exact(1);
             self.lanes.insert(index, Lane { priority, ..Lane::default() });
         }
+        index
+    }
+
+    #[inline]
+    pub fn add(&mut self, offset: u64, priority: u8, is_scheduled: bool) {
+        let index = self.lane_for(priority);
         self.lanes[index].held.insert(offset);
         (if is_scheduled { &mut self.scheduled } else { &mut self.lanes[index].ready }).insert(offset);
+    }
+
+    /// Adds the retained messages from an offset on that it does not hold, and returns how many.
+    pub fn recall(&mut self, retained: &Backlog, from: u64, ignores_priority: bool) -> u64 {
+        let before = self.len();
+        for source in &retained.lanes {
+            let mut added = source.held.clone();
+            added.remove_range(0..from);
+            self.held().for_each(|held| added.remove_all(held));
+            let Some(last) = added.len().checked_sub(1).and_then(|index| added.nth(index)) else { continue };
+            self.recalled_below = self.recalled_below.max(last + 1);
+            let mut ready = added.clone();
+            ready.remove_all(&retained.scheduled);
+            let index = self.lane_for(if ignores_priority { Header::DEFAULT_PRIORITY } else { source.priority });
+            let lane = &mut self.lanes[index];
+            lane.held.insert_all(&added);
+            [&mut lane.ready, &mut lane.returned].into_iter().for_each(|set| set.insert_all(&ready));
+            added.remove_all(&ready);
+            self.scheduled.insert_all(&added);
+        }
+        self.len() - before
+    }
+
+    pub fn explain(&mut self, offset: u64, reason: String) {
+        if self.reasons.len() < MAX_REASONS && self.lane_of(offset).is_some() {
+            self.reasons.insert(offset, reason);
+        }
+    }
+
+    pub fn reason_for(&self, offset: u64) -> Option<&str> {
+        self.reasons.get(&offset).map(String::as_str)
     }
 
     #[inline]
     pub fn remove_range(&mut self, range: Range<u64>) {
         self.for_each_set(|set| _ = set.remove_range(range.clone()));
+        if !self.reasons.is_empty() {
+            self.reasons.extract_if(range.clone(), |_, _| true).for_each(drop);
+        }
         self.last_values.remove_range(range);
     }
 
     pub fn remove_all(&mut self, offsets: &OffsetSet) {
         self.for_each_set(|set| set.remove_all(offsets));
+        self.reasons.retain(|offset, _| !offsets.contains(*offset));
         if self.last_values.len() > 0 {
             offsets.runs().for_each(|run| self.last_values.remove_range(run));
         }
@@ -129,7 +183,10 @@ impl Backlog {
         [&mut self.scheduled, &mut self.waiting, &mut self.doomed, &mut self.expired, &mut self.obsolete]
             .into_iter()
             .for_each(&mut change);
-        [&mut self.seen, &mut self.superseded].into_iter().chain(&mut self.attempts).for_each(change);
+        [&mut self.seen, &mut self.superseded, &mut self.unwanted]
+            .into_iter()
+            .chain(&mut self.attempts)
+            .for_each(change);
     }
 
     /// The held messages among `offsets`.
@@ -169,6 +226,12 @@ impl Backlog {
     pub fn expire(&mut self, offset: u64) {
         if self.withdraw(offset) {
             self.expired.insert(offset);
+        }
+    }
+
+    pub fn filter_out(&mut self, offset: u64) {
+        if self.withdraw(offset) {
+            self.unwanted.insert(offset);
         }
     }
 

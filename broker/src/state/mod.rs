@@ -6,8 +6,10 @@
 mod address;
 mod apply;
 mod backlog;
+mod producers;
 mod queue;
 mod record;
+mod retained;
 mod sharing;
 mod tables;
 
@@ -17,7 +19,8 @@ use std::ops::Range;
 
 pub use address::{Address, AddressDefinition, Alarm, Full, Onward};
 pub use backlog::Backlog;
-pub use queue::{Lifetime, Local, Queue, QueueDefinition, QueueOptions};
+pub use producers::{Producers, Sequences, is_resend, out_of_sequence};
+pub use queue::{Intake, Lifetime, Local, Queue, QueueDefinition, QueueOptions};
 pub use record::{Record, Removal, Return, Target};
 use serde::{Deserialize, Serialize};
 pub use sharing::Claim;
@@ -143,8 +146,10 @@ impl State {
     /// Makes a queue known by name and routes to it. It is durable only once its record has been applied.
     pub fn add_queue(&mut self, id: QueueId, definition: QueueDefinition) {
         self.last_id = self.last_id.max(id);
-        self.queue_names.insert(definition.name.clone(), id);
-        self.address_mut(definition.address).bind(id, definition.routing);
+        if definition.intake != Intake::Retention {
+            self.queue_names.insert(definition.name.clone(), id);
+        }
+        self.address_mut(definition.address).bind(id, &definition);
         self.queues.insert(id, Queue::new(definition));
     }
 
@@ -173,11 +178,12 @@ impl State {
         }
     }
 
-    /// The memory of the duplicate-id, last-value and group tables.
+    /// The memory of the duplicate-id, producer, last-value and group tables.
     pub fn table_bytes(&self) -> u64 {
         let of_queues = self.queues.values().map(|queue| queue.backlog.last_values.len() + queue.groups.len());
         of_queues.chain(self.addresses.values().map(|address| address.duplicate_ids.len())).sum::<u64>()
             * tables::ENTRY_BYTES
+            + self.addresses.values().map(|address| address.producers.bytes()).sum::<u64>()
     }
 
     pub fn make_runnable(&mut self, id: QueueId) {

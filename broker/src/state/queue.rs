@@ -28,6 +28,18 @@ impl Lifetime {
     }
 }
 
+/// Which of its address's messages a queue gets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intake {
+    /// Those of its routing type.
+    #[default]
+    Routed,
+    /// All, and it delivers them by offset whatever their priority.
+    Replay,
+    /// All. It is what the address retains, and has no name or consumer.
+    Retention,
+}
+
 /// The sender whose messages a subscription does not want.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Local {
@@ -83,6 +95,11 @@ pub struct QueueDefinition {
     pub lifetime: Lifetime,
     #[serde(default)]
     pub options: QueueOptions,
+    #[serde(default)]
+    pub intake: Intake,
+    /// Random, and new whenever an offset may come to mean another delivery: a bridge's target goes by the two.
+    #[serde(default)]
+    pub incarnation: u64,
 }
 
 impl QueueDefinition {
@@ -93,7 +110,15 @@ impl QueueDefinition {
         lifetime: Lifetime,
         settings: &AddressSettings,
     ) -> QueueDefinition {
-        QueueDefinition { name: name.to_owned(), address, routing, lifetime, options: QueueOptions::defaults(settings) }
+        QueueDefinition {
+            name: name.to_owned(),
+            address,
+            routing,
+            lifetime,
+            options: QueueOptions::defaults(settings),
+            intake: Intake::Routed,
+            incarnation: 0,
+        }
     }
 
     #[inline]
@@ -112,6 +137,7 @@ pub struct QueueCounts {
     pub expired: u64,
     pub replaced: u64,
     pub displaced: u64,
+    pub filtered: u64,
 }
 
 impl QueueCounts {
@@ -124,6 +150,7 @@ impl QueueCounts {
             Removal::Expired => &mut self.expired,
             Removal::Replaced => &mut self.replaced,
             Removal::Displaced => &mut self.displaced,
+            Removal::Filtered => &mut self.filtered,
         }
     }
 }
@@ -139,6 +166,10 @@ pub struct Queue {
     pub leaving: OffsetSet,
     /// Proposed returns. Deliveries wait for them, so that a returned message keeps its place.
     pub pending_returns: usize,
+    /// Of retention: the offset below which it is proposed to keep nothing.
+    pub proposed_floor: u64,
+    /// How many messages the last rewind added.
+    pub last_recalled: u64,
     /// Its deletion is proposed.
     pub is_deleted: bool,
 
@@ -166,6 +197,8 @@ impl Queue {
             backlog: Backlog::default(),
             leaving: OffsetSet::default(),
             pending_returns: 0,
+            proposed_floor: 0,
+            last_recalled: 0,
             is_deleted: false,
             consumers: Vec::new(),
             browsers: 0,
@@ -185,6 +218,10 @@ impl Queue {
             self.is_runnable = true;
             agenda.runnable.push_back(id);
         }
+    }
+
+    pub fn floor(&self) -> u64 {
+        self.backlog.floor.max(self.proposed_floor)
     }
 
     /// Puts everything that the queue has to do on the agenda.

@@ -3,6 +3,7 @@
 //! Records are stored with postcard, which numbers variants and omits field names: the order of both is the format.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,7 @@ use spillway_message::{Malformed, Message, StageId};
 use spillway_paging::OffsetSet;
 use spillway_settings::SettingsChange;
 
-use super::{AddressDefinition, AddressId, Digest, QueueDefinition, QueueOptions};
+use super::{AddressDefinition, AddressId, Digest, QueueDefinition, QueueOptions, Sequences};
 use crate::QueueId;
 
 /// Where an appended message goes.
@@ -33,6 +34,8 @@ pub enum Removal {
     Replaced,
     /// From a ring.
     Displaced,
+    /// It was recalled from retention, and does not pass the queue's filter.
+    Filtered,
 }
 
 /// Why a delivery came back.
@@ -116,6 +119,42 @@ pub enum Record {
         is_durable: bool,
     },
     SetOptions(QueueId, Box<QueueOptions>),
+
+    /// The numbers that an idempotent producer has used in this batch.
+    Sequences {
+        address: AddressId,
+        producer: Arc<str>,
+        sent: Sequences,
+        at: u64,
+    },
+    /// The messages that a bridge has brought in this batch.
+    Forwarded {
+        address: AddressId,
+        origin: u64,
+        offsets: OffsetSet,
+        floor: u64,
+        at: u64,
+    },
+    ForgetProducers {
+        before: u64,
+    },
+    /// This queue of retention keeps nothing below the offset.
+    Trim {
+        queue: QueueId,
+        below: u64,
+    },
+    /// The queue gets what its address retains from the offset on.
+    Recall {
+        queue: QueueId,
+        from: u64,
+        incarnation: u64,
+    },
+    /// Why a message is about to be dead-lettered.
+    Explain {
+        queue: QueueId,
+        offset: u64,
+        reason: String,
+    },
 }
 
 impl Record {

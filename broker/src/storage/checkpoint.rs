@@ -12,7 +12,7 @@ use spillway_settings::{Overrides, SettingsChange};
 
 use super::summed::{self, SummedWriter};
 use crate::QueueId;
-use crate::state::{AddressDefinition, AddressId, Backlog, Digest, QueueDefinition, Stage, State};
+use crate::state::{AddressDefinition, AddressId, Backlog, Digest, Producers, QueueDefinition, Stage, State};
 
 const UNFINISHED: &str = "checkpoint.tmp";
 const MAGIC: &[u8; 8] = b"SPILLCKP";
@@ -38,6 +38,8 @@ pub struct AddressImage {
     pub large: BTreeMap<u64, StageId>,
     #[serde(default)]
     pub duplicate_ids: Vec<Digest>,
+    #[serde(default)]
+    pub producers: Producers,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -64,6 +66,7 @@ impl Checkpoint {
                 next_offset: address.next_offset.max(address.leased_until),
                 large: address.large.clone(),
                 duplicate_ids: address.duplicate_ids.durable(),
+                producers: address.producers.image(),
             });
         let queues = state.queues.iter().filter(|(_, queue)| queue.is_applied && queue.definition.is_durable()).map(
             |(&id, queue)| {
@@ -104,6 +107,7 @@ impl Checkpoint {
             state.add_address(store, image.id, image.definition.clone());
             let address = state.address_mut(image.id);
             image.duplicate_ids.iter().for_each(|&id| address.duplicate_ids.apply(id, true, u64::MAX));
+            address.producers = image.producers.clone();
             (address.is_applied, address.is_blocked_by_hand, address.next_offset) =
                 (true, image.is_blocked_by_hand, image.next_offset);
         }

@@ -59,15 +59,11 @@ impl Client {
         let subscribe = Subscribe {
             id: self.subscriptions.len() as u64,
             from: Some(Destination { address: address.into(), routing: None, queue: Some(queue.into()) }),
-            limit: u64::MAX,
-            named: None,
+
             selector: key.and_then(|key| Selector::parse(&format!("key = {key}")).unwrap()),
-            is_browser: false,
-            no_local: false,
             priority: (prefetch % 5 / 4) as i32,
             prefetch,
-            window: u64::MAX,
-            is_cumulative: false,
+            ..Subscribe::default()
         };
         self.session.push(Op::Subscribe(Box::new(subscribe)), true);
         self.subscriptions.push((address.into(), queue.into(), key));
@@ -124,8 +120,13 @@ impl Client {
             sections.extend_from_slice(&body);
         }
         let transaction = self.transaction.as_ref().map(|(id, _)| *id);
-        let op =
-            Op::Send { to, message: Message::new(header, sections), upload: (len > CHUNK).then_some(0), transaction };
+        let op = Op::Send {
+            to,
+            message: Message::new(header, sections),
+            upload: (len > CHUNK).then_some(0),
+            transaction,
+            stamp: None,
+        };
         self.push(op, effect, model, true);
     }
 

@@ -42,6 +42,9 @@ impl Machine {
             address_settings: vec![("#".into(), Overrides::from_json(expiry.as_object().unwrap()).unwrap())],
             transaction_timeout: u64::MAX,
             max_transaction_size: u64::MAX,
+            max_producers: u64::MAX,
+            producer_expiry: u64::MAX / 2,
+            seed: 0,
             diverts: Vec::new(),
         };
         let (disk, now) = (SimDisk::new(seed), Now { epoch_ms: 1_000_000, steady: Duration::ZERO });

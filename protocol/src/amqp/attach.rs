@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use spillway_broker::{
-    Code, Destination, Leaving, NamedSubscription, Op, Refusal, RoutingType, Selector, Subscribe, TEMPORARY_PREFIX,
+    Code, Destination, Leaving, NamedSubscription, Op, Refusal, RoutingType, Selector, Start, Subscribe,
+    TEMPORARY_PREFIX,
 };
 use spillway_message::value::Value;
 use spillway_wire::amqp::{
@@ -12,7 +13,7 @@ use spillway_wire::amqp::{
 };
 
 use super::answers::Answer;
-use super::convert::destination;
+use super::convert::{Marks, destination};
 use super::fault::Fault;
 use super::inbound::{Producer, Route, Sink};
 use super::links::{Kind, Link};
@@ -20,6 +21,7 @@ use super::outbound::Consumer;
 use super::settling::outcome_of;
 use super::{Amqp, ChannelId, LinkId};
 
+const FROM_OFFSET: &str = "from-offset";
 const MAX_LINKS: usize = 50_000;
 /// A link keeps its names. This leaves room for the longest `ADDRESS::QUEUE`.
 const MAX_NAME_BYTES: usize = 2100;
@@ -65,6 +67,18 @@ fn find_filter<'a>(filter: Entries<'a>, (code, name): (u64, &str)) -> Option<((&
         let (descriptor, value) = entry.1.described()?;
         (descriptor == Value::Unsigned(code) || descriptor == Value::Symbol(name)).then_some((entry, value))
     })
+}
+
+/// A source's address, and where a replay starts: a filter says, or else the end of the address.
+fn start_of<'a>(source: &Source<'a>) -> Result<(Option<&'a str>, Option<Start>), Refusal> {
+    let split = source.address.and_then(|address| address.split_once("?from-offset="));
+    let filter = source.filter.get(FROM_OFFSET);
+    let start = match filter.described().map_or(filter, |(_, value)| value) {
+        Value::Null => split.map(|(_, start)| start.parse()).transpose()?,
+        Value::Timestamp(time) => Some(Start::Time(time.max(0) as u64)),
+        value => Some(value.to_text().unwrap_or_default().parse()?),
+    };
+    Ok((split.map(|(address, _)| address).or(source.address), start))
 }
 
 impl Amqp {
@@ -156,12 +170,15 @@ impl Amqp {
         let source = attach.source.unwrap_or_default();
         let (selector, no_local) =
             (find_filter(source.filter, SELECTOR_FILTER), find_filter(source.filter, NO_LOCAL_FILTER));
-        let applied: Vec<_> = selector.into_iter().chain(no_local).map(|(entry, _)| entry).collect();
+        let (address, start) = start_of(&source)?;
+        let start_filter = source.filter.iter().find(|(name, _)| *name == FROM_OFFSET);
+        let applied: Vec<_> =
+            selector.into_iter().chain(no_local).map(|(entry, _)| entry).chain(start_filter).collect();
         let selector = match selector.map(|(_, text)| text.as_str()) {
             Some(None) => return Err(Code::InvalidSelector.because("a selector must be a string")),
             text => Selector::parse(text.flatten().unwrap_or_default())?,
         };
-        let from = match source.address {
+        let from = match address {
             _ if attach.source.is_none() => None,
             _ if source.dynamic => {
                 let (op, from) = self.new_temporary(link, source.capabilities);
@@ -181,20 +198,24 @@ impl Amqp {
         // Subscribers of a topic ask for copies too.
         let routing = from.as_ref().and_then(|from| from.routing);
         let is_topic = routing.map_or(named.is_some(), |routing| routing == RoutingType::Multicast);
-        let is_browser = source.distribution_mode == Some(Symbol("copy")) && !is_topic;
+        let is_browser =
+            source.distribution_mode == Some(Symbol("copy")) && !is_topic && (start.is_none() || routing.is_some());
         let is_presettled = match attach.snd_settle_mode {
             Some(SENDS_SETTLED) => true,
             Some(SENDS_UNSETTLED) => false,
             _ => is_browser,
         };
         let default_outcome = source.default_outcome.map(outcome_of);
-        link.kind = Kind::Consumer(Consumer::new(is_presettled, is_browser, default_outcome));
+        let mut consumer = Consumer::new(is_presettled, is_browser, default_outcome);
+        consumer.marks = if start.is_some() { Marks::Offset } else { Marks::None };
+        link.kind = Kind::Consumer(consumer);
         let priority = attach.properties.get("priority").to_text().and_then(|priority| priority.parse().ok());
         Ok(Op::Subscribe(Box::new(Subscribe {
             id,
             from,
             named,
             selector,
+            start,
             is_browser,
             no_local: no_local.is_some(),
             priority: priority.unwrap_or(0),

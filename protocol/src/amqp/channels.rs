@@ -14,7 +14,7 @@ use super::unsettled::Unsettled;
 use super::{Amqp, ChannelId, LinkId};
 
 /// Credit and the socket hold a client back, so the windows need not.
-const WINDOW: u32 = i32::MAX as u32;
+pub const WINDOW: u32 = i32::MAX as u32;
 
 #[derive(Default)]
 pub struct Channel {
@@ -82,17 +82,24 @@ impl Amqp {
             _ => return Err(Fault::violation("amqp:illegal-state", "this frame has no place in an open session")),
         };
         if let Err(fault) = result {
+            if self.bridge.is_some() {
+                return Err(fault);
+            }
             tracing::info!("ending an AMQP session of {}: {:?}", self.peer, fault.refusal.message);
             self.end(id, Leaving::Unsure, Some(fault));
         }
         Ok(())
     }
 
-    fn begin(&mut self, number: u16, begin: &Begin) {
+    pub(super) fn add_channel(&mut self, theirs: u16, number: u16, begin: &Begin) {
         let (id, next_incoming_id) = (self.new_id(), begin.next_outgoing_id);
-        self.channel_ids.insert(number, id);
+        self.channel_ids.insert(theirs, id);
         self.channels
             .insert(id, Channel { number, next_incoming_id, window: begin.incoming_window, ..Channel::default() });
+    }
+
+    fn begin(&mut self, number: u16, begin: &Begin) {
+        self.add_channel(number, number, begin);
         let answer = Begin {
             remote_channel: Some(number),
             incoming_window: WINDOW,

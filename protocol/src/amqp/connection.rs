@@ -13,15 +13,17 @@ use super::answers::Answer;
 use super::fault::{Fault, with_error};
 use super::{Amqp, Phase};
 
-const MAX_FRAME_SIZE: u32 = 128 * 1024;
+pub const MAX_FRAME_SIZE: u32 = 128 * 1024;
 /// More than the specification allows before `open`, since clients do send more.
 const MAX_HANDSHAKE_FRAME_SIZE: u32 = 16 * 1024;
 /// A frame is encoded whole, however large a one the client takes.
 const MAX_WRITTEN_FRAME_SIZE: u32 = 512 * 1024;
-const MAX_CONTAINER_ID_BYTES: usize = 1024;
+const MAX_ID_BYTES: usize = 1024;
 const MIN_IDLE_TIMEOUT_MS: u32 = 20;
 const SOLE_CONNECTION: &str = "sole-connection-for-container";
-const CAPABILITIES: &[&str] = &["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS", SOLE_CONNECTION];
+/// It knows what a bridge sends again by the annotation that says where that comes from.
+pub const DETECTS_RESENDS: &str = "spillway:forwarded";
+const CAPABILITIES: &[&str] = &["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS", SOLE_CONNECTION, DETECTS_RESENDS];
 
 impl Amqp {
     /// Acts on the next header or frame. Returns its length, or 0 if it is not whole.
@@ -87,13 +89,19 @@ impl Amqp {
         self.phase = if is_accepted { Phase::HeaderAfterSasl } else { Phase::Ended };
     }
 
+    pub(super) fn adopt_frame_limit(&mut self, open: &Open) {
+        self.frame_limit = open.max_frame_size.unwrap_or(u32::MAX).clamp(MIN_MAX_FRAME_SIZE, MAX_WRITTEN_FRAME_SIZE);
+    }
+
     fn on_open(&mut self, open: &Open) -> Result<(), Fault> {
-        self.frame_limit = open.max_frame_size.unwrap_or(u32::MAX).min(MAX_WRITTEN_FRAME_SIZE);
+        self.adopt_frame_limit(open);
+        let transactional_id =
+            ["transactional-id", "transactional_id"].iter().find_map(|name| open.properties.get(name).to_text());
         let silence = open.idle_time_out.filter(|&ms| ms > 0);
-        let problem = if self.frame_limit < MIN_MAX_FRAME_SIZE {
+        let problem = if open.max_frame_size.is_some_and(|size| size < MIN_MAX_FRAME_SIZE) {
             format!("max-frame-size must be at least {MIN_MAX_FRAME_SIZE}")
-        } else if open.container_id.len() > MAX_CONTAINER_ID_BYTES {
-            format!("container-id is longer than the limit of {MAX_CONTAINER_ID_BYTES} bytes")
+        } else if open.container_id.len().max(transactional_id.as_ref().map_or(0, |id| id.len())) > MAX_ID_BYTES {
+            format!("container-id or transactional-id is longer than the limit of {MAX_ID_BYTES} bytes")
         } else if silence.is_some_and(|ms| ms < MIN_IDLE_TIMEOUT_MS) {
             format!("idle-time-out must be at least {MIN_IDLE_TIMEOUT_MS} ms")
         } else {
@@ -101,6 +109,8 @@ impl Amqp {
             self.idle_timeout = self.idle_timeout.filter(|_| silence.is_some());
             self.timers.on_open(silence.map(|ms| Duration::from_millis(ms.into())), self.idle_timeout);
             (self.phase, self.container_id) = (Phase::Frames, open.container_id.to_owned());
+            // First, since the older connection may have the same client id.
+            transactional_id.map(|id| self.session.push(Op::Fence { transactional_id: id.into_owned() }, true));
             let is_sole = open.desired_capabilities.contains(SOLE_CONNECTION);
             self.request(0, Op::Identify { client_id: self.container_id.clone(), is_sole }, Answer::Open);
             return Ok(());
@@ -129,12 +139,14 @@ impl Amqp {
 
     /// Answers what came before, and then closes. Sends that are blocked do not hold that up.
     pub(super) fn close(&mut self, leaving: Leaving, fault: Option<Fault>) {
+        self.bridge.iter_mut().zip(&fault).for_each(|(bridge, fault)| bridge.fail(&fault.refusal.message));
         self.stop_consuming(leaving);
         self.request(0, Op::Barrier, Answer::Close(fault.map(Box::new)));
     }
 
     pub(super) fn stop_consuming(&mut self, leaving: Leaving) {
         if self.phase < Phase::Closing {
+            let leaving = self.leaving_as_bridge(leaving);
             self.is_mute |= self.phase < Phase::Open;
             (self.phase, self.next_spill) = (Phase::Closing, None);
             self.timers.on_closing();
@@ -146,7 +158,10 @@ impl Amqp {
 
     pub(super) fn write_close(&mut self, fault: Option<&Fault>) {
         if let Some(Fault { refusal, .. }) = fault.filter(|fault| fault.refusal.code != Code::Stopping) {
-            tracing::info!("closing the AMQP connection from {}: {:?}", self.peer, refusal.message);
+            match &mut self.bridge {
+                Some(bridge) => bridge.fail(&refusal.message),
+                None => tracing::info!("closing the AMQP connection from {}: {:?}", self.peer, refusal.message),
+            }
         }
         if std::mem::replace(&mut self.is_mute, true) || self.phase < Phase::Open {
             return;

@@ -26,16 +26,16 @@ impl Fault {
 
 /// Lends `write` the error that a fault is on the wire.
 pub fn with_error<T>(fault: Option<&Fault>, write: impl FnOnce(Option<Error>) -> T) -> T {
-    let Some(Fault { condition, refusal: Refusal { code, message } }) = fault else { return write(None) };
-    let info = [
-        ("error-code", Value::String(code.as_str())),
-        ("retriable", Value::Bool(code.retriable())),
-        ("invalid-field", Value::Symbol("container-id")),
-    ];
+    let Some(Fault { condition, refusal: Refusal { code, message, expected_sequence } }) = fault else {
+        return write(None);
+    };
+    let mut info = vec![("error-code", Value::String(code.as_str())), ("retriable", Value::Bool(code.retriable()))];
+    info.extend((*code == Code::ClientIdInUse).then_some(("invalid-field", Value::Symbol("container-id"))));
+    info.extend(expected_sequence.map(|expected| ("expected-sequence", Value::Signed(expected as i64))));
     write(Some(Error {
         condition: Symbol(condition),
         description: Some(&message[..message.floor_char_boundary(MAX_DESCRIPTION)]),
-        info: Entries::Given(&info[..if *code == Code::ClientIdInUse { 3 } else { 2 }]),
+        info: Entries::Given(&info),
     }))
 }
 
@@ -51,6 +51,7 @@ impl From<Refusal> for Fault {
             Code::ClientIdInUse | Code::Invalid | Code::InvalidSelector => "amqp:invalid-field",
             Code::Conflict => "amqp:resource-locked",
             Code::Damaged => "amqp:internal-error",
+            Code::Fenced | Code::OffsetOutOfRange | Code::OutOfSequence => "amqp:precondition-failed",
             Code::MalformedFrame => "amqp:decode-error",
             Code::NotAllowed => "amqp:unauthorized-access",
             Code::NotFound => "amqp:not-found",

@@ -3,8 +3,8 @@
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use spillway_broker::{Code, Destination, LineId, Op, Refusal, RoutingType, TransactionId, UploadId};
-use spillway_message::{Message, Transferred, annotation, property};
+use spillway_broker::{Code, Destination, LineId, Op, Refusal, RoutingType, Stamp, TransactionId, UploadId};
+use spillway_message::{Header, Message, Transferred, annotation, property};
 use spillway_wire::amqp::{
     Accepted, Disposition, Flow, Outcome, Rejected, Role, State, TransactionalState, Transfer, write_frame,
 };
@@ -144,9 +144,22 @@ impl Amqp {
         let Some(route) = self.route_of(arrival, &transferred)? else {
             return self.on_coordinator_message(arrival, transferred.sections.tail);
         };
-        let header = convert::header_of(&transferred, self.epoch_ms)?;
-        self.send(arrival, route, Message::new(header, transferred.stored.to_vec()), None);
+        let (header, stamp) = self.header_of(arrival, &transferred)?;
+        self.send(arrival, route, Message::new(header, transferred.stored.to_vec()), None, stamp);
         Ok(())
+    }
+
+    #[inline]
+    pub(super) fn header_of(
+        &mut self,
+        arrival: Arrival,
+        message: &Transferred,
+    ) -> Result<(Header, Option<Box<Stamp>>), Refusal> {
+        let (header, stamp) = convert::header_of(message, self.epoch_ms, &mut self.last_producer)?;
+        if arrival.transaction.is_some() && matches!(stamp.as_deref(), Some(Stamp::Forwarded(_))) {
+            return Err(Code::NotImplemented.because("a bridge's message cannot be a part of a transaction"));
+        }
+        Ok((header, stamp))
     }
 
     pub(super) fn check_size(&self, len: u64) -> Result<(), Refusal> {
@@ -178,8 +191,15 @@ impl Amqp {
     }
 
     #[inline]
-    pub(super) fn send(&mut self, arrival: Arrival, route: Route, message: Message, upload: Option<UploadId>) {
-        let op = Op::Send { to: route.to, message, upload, transaction: arrival.transaction };
+    pub(super) fn send(
+        &mut self,
+        arrival: Arrival,
+        route: Route,
+        message: Message,
+        upload: Option<UploadId>,
+        stamp: Option<Box<Stamp>>,
+    ) {
+        let op = Op::Send { to: route.to, message, upload, transaction: arrival.transaction, stamp };
         self.request(route.line, op, Answer::Send(arrival));
         if self.session.is_line_blocked(route.line) {
             self.replenish(arrival.link);

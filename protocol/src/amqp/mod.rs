@@ -6,6 +6,7 @@
 
 mod answers;
 mod attach;
+mod bridge;
 mod channels;
 mod connection;
 mod convert;
@@ -26,12 +27,14 @@ use spillway_broker::{Broker, Code, Event, Leaving, OnRefusal, Op, Refusal, Sess
 use spillway_wire::amqp::{EMPTY_FRAME, MIN_MAX_FRAME_SIZE};
 
 use self::answers::Answers;
+use self::bridge::Bridge;
 use self::channels::Channel;
 use self::fault::Fault;
 use self::links::Link;
 use self::outbound::Outgoing;
 use self::transactions::Transaction;
 use crate::driver::{MAX_UNREAD_FRAMES, Protocol};
+use crate::special::LastProducer;
 use crate::timers::{Alarm, HANDSHAKE_TIMEOUT, Timers, epoch_ms};
 
 /// Channels, links, transactions and uploads are numbered from one counter, since the client reuses its numbers.
@@ -79,6 +82,9 @@ pub struct Amqp {
     /// What messages that have not arrived whole take in memory.
     partial_bytes: usize,
     next_spill: Option<Instant>,
+    last_producer: LastProducer,
+    /// Where this side has dialled.
+    bridge: Option<Box<Bridge>>,
 
     /// Encoded frames. Transfers join them only when the socket has room.
     output: Vec<u8>,
@@ -89,8 +95,18 @@ pub struct Amqp {
 
 impl Amqp {
     pub fn new(broker: &Broker, idle_timeout: Option<Duration>, peer: String, now: Instant) -> Amqp {
+        Amqp::with(broker, OnRefusal::GoOn, idle_timeout, peer, now)
+    }
+
+    fn with(
+        broker: &Broker,
+        on_refusal: OnRefusal,
+        idle_timeout: Option<Duration>,
+        peer: String,
+        now: Instant,
+    ) -> Amqp {
         Amqp {
-            session: broker.session(peer.clone(), OnRefusal::GoOn),
+            session: broker.session(peer.clone(), on_refusal),
             peer,
             phase: Phase::FirstHeader,
             timers: Timers::new(now),
@@ -110,6 +126,8 @@ impl Amqp {
             token: fastrand::u64(..),
             partial_bytes: 0,
             next_spill: None,
+            last_producer: LastProducer::default(),
+            bridge: None,
             output: Vec::new(),
             ready: VecDeque::new(),
             scratch: Vec::new(),
@@ -150,7 +168,8 @@ impl Protocol for Amqp {
         self.epoch_ms = epoch_ms();
         let mut used = 0;
         while self.phase < Phase::Closing {
-            match self.take_input(&input[used..]) {
+            let rest = &input[used..];
+            match if self.bridge.is_some() { self.take_targets_input(rest) } else { self.take_input(rest) } {
                 Ok(0) => return used,
                 Ok(len) => used += len,
                 Err(fault) => self.close(Leaving::Unsure, Some(fault)),
@@ -160,6 +179,7 @@ impl Protocol for Amqp {
     }
 
     fn on_end_of_input(&mut self) {
+        self.bridge.iter_mut().for_each(|bridge| bridge.fail("the connection was lost"));
         self.stop_consuming(Leaving::Lost);
     }
 
@@ -186,7 +206,8 @@ impl Protocol for Amqp {
             Event::Cancelled { subscription, refusal } => self.fail_link(subscription, refusal.into()),
             Event::Blocked { .. } if self.phase >= Phase::Closing => self.session.orphan(),
             Event::Blocked { op, .. } => self.answers.link_from(op).into_iter().for_each(|link| self.replenish(link)),
-            Event::Unblocked(_) | Event::Browsed(_) => {}
+            Event::Located { origin, floor } => self.on_located(origin, floor),
+            Event::Unblocked(_) | Event::Browsed(_) | Event::Duplicate(_) => {}
             Event::Refused { refusal, .. } => {
                 self.write_close(Some(&refusal.into()));
                 self.phase = Phase::Ended;
@@ -217,7 +238,7 @@ impl Protocol for Amqp {
                     self.close(Leaving::Clean, timed_out(format!("no open frame within {HANDSHAKE_TIMEOUT:?}")));
                 }
                 Alarm::Dead => {
-                    self.close(Leaving::Lost, timed_out("the client was silent past the idle time-out".into()))
+                    self.close(Leaving::Lost, timed_out("the other side was silent past the idle time-out".into()))
                 }
                 Alarm::Stalled if self.is_mute => self.stop_consuming(Leaving::Lost),
                 Alarm::Stalled if self.session.is_blocked() => {

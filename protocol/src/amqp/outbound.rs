@@ -8,6 +8,7 @@ use spillway_message::StageId;
 use spillway_wire::amqp::{Flow, Transfer, write_transfer};
 
 use super::channels::{Channel, remaining};
+use super::convert::Marks;
 use super::links::Kind;
 use super::{Amqp, ChannelId, LinkId, convert};
 use crate::delivering::{ChunkReader, finish, settlement};
@@ -19,6 +20,9 @@ pub struct Consumer {
     is_browser: bool,
     /// For a delivery that the client settles without a verdict.
     pub default_outcome: Outcome,
+    pub marks: Marks,
+    /// Only a bridge's target has a limit that is heeded.
+    pub max_message_size: u64,
     pub delivery_count: u32,
     pub credit: u32,
     pub is_draining: bool,
@@ -35,6 +39,8 @@ impl Consumer {
             is_presettled,
             is_browser,
             default_outcome,
+            marks: Marks::None,
+            max_message_size: u64::MAX,
             delivery_count: 0,
             credit: 0,
             is_draining: false,
@@ -46,9 +52,13 @@ impl Consumer {
     pub fn on_flow(&mut self, subscription: LinkId, flow: &Flow, session: &mut Session) {
         let Some(credit) = flow.link_credit else { return };
         (self.credit, self.is_draining) = (remaining(credit, flow.delivery_count, self.delivery_count), flow.drain);
+        self.request(subscription, session);
+    }
+
+    fn request(&mut self, subscription: LinkId, session: &mut Session) {
         self.flows += 1;
         let limit = self.handled + u64::from(self.credit);
-        session.push(Op::Flow { subscription, limit, drain: flow.drain.then_some(self.flows) }, false);
+        session.push(Op::Flow { subscription, limit, drain: self.is_draining.then_some(self.flows) }, false);
     }
 }
 
@@ -196,6 +206,19 @@ impl Amqp {
             finish(&mut self.session, &delivery);
             return true;
         }
+        if delivery.message.sections.len() as u64 + delivery.message.large.map_or(0, |body| body.len)
+            > consumer.max_message_size
+        {
+            let reason =
+                format!("the message is larger than the {} bytes that the target takes", consumer.max_message_size);
+            self.session.push(Op::Explain { queue: delivery.queue, offset: delivery.offset, reason }, false);
+            self.session.push(Op::Settle(settlement(&delivery, Outcome::Rejected)), false);
+            // It has used none of the target's credit.
+            consumer.request(link_id, &mut self.session);
+            self.bridge.iter().for_each(|bridge| bridge.count(0, 1));
+            finish(&mut self.session, &delivery);
+            return true;
+        }
         (consumer.credit, consumer.delivery_count) = (consumer.credit - 1, consumer.delivery_count.wrapping_add(1));
 
         let (handle, is_settled, large) = (link.handle, consumer.is_presettled, delivery.message.large);
@@ -204,7 +227,7 @@ impl Amqp {
             true => channel.unsettled.skip(),
             false => channel.unsettled.add(link_id, delivery.queue, delivery.offset),
         };
-        let rest = convert::write_head(&delivery, self.epoch_ms, &mut self.scratch);
+        let rest = convert::write_head(&delivery, consumer.marks, self.epoch_ms, &mut self.scratch);
         let (tag, mut pieces) = (number.to_be_bytes(), [&self.scratch[..], rest]);
         let transfer =
             Transfer { delivery_tag: Some(&tag), more: large.is_some(), ..transfer(handle, number, is_settled) };

@@ -1,13 +1,15 @@
 //! A message that arrives in several frames. Once it is large, its body goes on to the engine chunk by chunk.
 
 use bytes::Bytes;
-use spillway_broker::{Code, Op, UploadId};
+use crc_fast::Digest;
+use spillway_broker::{Code, Op, Stamp, UploadId};
 use spillway_message::{CHUNK_SIZE, Message, Transferred};
 use spillway_wire::amqp::{Released, State, Transfer};
 
 use super::fault::Fault;
 use super::inbound::{Arrival, Route};
 use super::{Amqp, convert};
+use crate::special;
 
 /// What may come before the body.
 const MAX_HEAD_BYTES: usize = 1 << 20;
@@ -30,6 +32,9 @@ struct Upload {
     id: UploadId,
     route: Route,
     head: Message,
+    stamp: Option<Box<Stamp>>,
+    /// Only for an idempotent send.
+    checksum: Option<Box<Digest>>,
 }
 
 impl Partial {
@@ -97,7 +102,8 @@ impl Amqp {
     }
 
     fn upload(&mut self, partial: &mut Partial, mut payload: &[u8], more: bool) -> Result<(), Fault> {
-        let Upload { id, route, head } = partial.upload.as_ref().expect("an upload has started");
+        let Upload { id, route, head, checksum, .. } = partial.upload.as_mut().expect("an upload has started");
+        checksum.iter_mut().for_each(|checksum| checksum.update(payload));
         while !payload.is_empty() || (!more && !partial.bytes.is_empty()) {
             let room = CHUNK_SIZE - partial.bytes.len();
             partial.bytes.reserve_exact(if more { room } else { room.min(payload.len()) });
@@ -115,8 +121,11 @@ impl Amqp {
         if !more {
             // Its transaction may have been discharged since it began to arrive.
             partial.arrival.transaction.map(|id| self.open_transaction(id)).transpose()?;
-            let Upload { id, route, head } = partial.upload.take().expect("an upload has started");
-            self.send(partial.arrival, route, head, Some(id));
+            let Upload { id, route, head, mut stamp, checksum } = partial.upload.take().expect("an upload has started");
+            if let (Some(Stamp::Sequenced(send)), Some(checksum)) = (stamp.as_deref_mut(), checksum) {
+                send.checksum = checksum.finalize() as u32;
+            }
+            self.send(partial.arrival, route, head, Some(id), stamp);
         }
         Ok(())
     }
@@ -135,8 +144,12 @@ impl Amqp {
         let transferred = Transferred::read(&partial.bytes);
         let route = self.route_of(partial.arrival, &transferred)?.ok_or_else(convert::malformed)?;
         let kept = &transferred.stored[..transferred.stored.len() - transferred.sections.separable_len()];
-        let head = Message::new(convert::header_of(&transferred, self.epoch_ms)?, kept.to_vec());
-        partial.upload = Some(Upload { id: self.new_id(), route, head });
+        let (header, stamp) = self.header_of(partial.arrival, &transferred)?;
+        let mut checksum = matches!(stamp.as_deref(), Some(Stamp::Sequenced(_))).then(special::new_checksum);
+        let start_of_body = &kept[transferred.stored.len() - transferred.sections.tail.len()..];
+        checksum.iter_mut().for_each(|checksum| checksum.update(start_of_body));
+        partial.upload =
+            Some(Upload { id: self.new_id(), route, head: Message::new(header, kept.to_vec()), stamp, checksum });
         Ok(true)
     }
 

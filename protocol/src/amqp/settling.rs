@@ -9,6 +9,10 @@ use super::links::Kind;
 use super::unsettled::Run;
 use super::{Amqp, ChannelId, transactions};
 
+const MAX_REASON_BYTES: usize = 500;
+/// Of the messages that one run of a disposition rejects.
+const MAX_EXPLAINED: usize = 1000;
+
 pub fn outcome_of(outcome: wire::Outcome) -> Outcome {
     match outcome {
         wire::Outcome::Accepted(_) => Outcome::Consumed,
@@ -44,6 +48,15 @@ impl Amqp {
             if let Some(open) = transaction.map(|id| self.open_transaction(id)).transpose()?.filter(|_| !settled) {
                 open.retired.push(run.clone());
                 self.channel_mut(channel).retired.insert(run);
+            }
+            if let Some(wire::Outcome::Rejected(wire::Rejected { error: Some(error) })) =
+                verdict.filter(|_| transaction.is_none())
+            {
+                let reason = error.description.unwrap_or(error.condition.0);
+                let reason = &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)];
+                for offset in offsets.clone().take(MAX_EXPLAINED) {
+                    self.session.push(Op::Explain { queue, offset, reason: reason.to_owned() }, false);
+                }
             }
             if is_shunned {
                 self.session.push(Op::Shun { subscription, offsets: offsets.clone() }, false);

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use crc_fast::Digest;
 use smallvec::SmallVec;
-use spillway_broker::{Delivery, Destination, QueueId, Refusal};
+use spillway_broker::{Delivery, Destination, QueueId, Refusal, Stamp};
 use spillway_message::value::Value;
 use spillway_message::{
     BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation, property, with_jms_id,
@@ -18,6 +19,8 @@ pub struct Upload {
     pub to: Arc<Destination>,
     pub len: u64,
     pub is_durable: bool,
+    /// Only for an idempotent send.
+    checksum: Option<Box<Digest>>,
     /// While it may be text: the bytes of a character that the last chunk cut through.
     unfinished: Option<Vec<u8>>,
 }
@@ -25,11 +28,19 @@ pub struct Upload {
 impl Upload {
     pub fn new(head: &Head, to: Arc<Destination>) -> Result<Upload, Refusal> {
         let is_durable = head.get("persistent").map_or(Ok(true), |value| flag("persistent", value))?;
-        Ok(Upload { to, len: 0, is_durable, unfinished: head.content_length.is_none().then(Vec::new) })
+        let is_numbered = head.headers().any(|(name, _)| special::numbering_field(name).is_some());
+        Ok(Upload {
+            to,
+            len: 0,
+            is_durable,
+            checksum: is_numbered.then(special::new_checksum),
+            unfinished: head.content_length.is_none().then(Vec::new),
+        })
     }
 
     pub fn add(&mut self, chunk: &[u8]) {
         self.len += chunk.len() as u64;
+        self.checksum.iter_mut().for_each(|checksum| checksum.update(chunk));
         self.unfinished = self.unfinished.take().and_then(|mut text| {
             text.extend_from_slice(chunk);
             match str::from_utf8(&text) {
@@ -89,14 +100,15 @@ impl<'a> Envelope<'a> {
 
     /// As in Artemis, a body with `content-length` is bytes, and one without is text.
     #[inline]
-    pub fn to_message(
-        &self,
+    pub fn into_message(
+        mut self,
         head: &Head,
         body: &[u8],
         upload: Option<&Upload>,
         epoch_ms: u64,
         scratch: &mut Vec<u8>,
-    ) -> Result<Message, Refusal> {
+        last_producer: &mut special::LastProducer,
+    ) -> Result<(Message, Option<Box<Stamp>>), Refusal> {
         let mut header =
             Header { untyped: true, grouped: self.properties.group_id.is_some(), ..Header::durable_at(epoch_ms) };
         header.durable = self.persistent.map_or(Ok(true), |value| flag("persistent", value))?;
@@ -105,7 +117,13 @@ impl<'a> Envelope<'a> {
             let priority: u64 = value.trim().parse().map_err(|_| invalid("priority", "a number from 0 to 9", value))?;
             header.priority = priority.min(Header::MAX_PRIORITY.into()) as u8;
         }
-        special::read_properties(self.entries.iter().copied(), &mut header)?;
+        let stamp = special::read_properties(self.entries.iter().copied(), &mut header)?.map(|numbering| {
+            // They number this send. Passed on, they would number that of a consumer that copies its headers.
+            self.entries.retain(|(name, _)| special::numbering_field(name).is_none());
+            let streamed = upload.and_then(|upload| upload.checksum.as_ref());
+            last_producer
+                .stamp(numbering, streamed.map_or_else(|| special::checksum_of(body), |sum| sum.finalize() as u32))
+        });
         let (is_text, len) = match upload {
             Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
             None => (head.content_length.is_none() && str::from_utf8(body).is_ok(), body.len()),
@@ -115,7 +133,7 @@ impl<'a> Envelope<'a> {
         writer.properties(&self.properties);
         writer.application_properties(&self.entries);
         writer.start_body(if is_text { BodyKind::Text } else { BodyKind::Bytes }, len);
-        Ok(Message::new(header, [scratch, body].concat()))
+        Ok((Message::new(header, [scratch, body].concat()), stamp))
     }
 }
 
@@ -197,7 +215,7 @@ pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [
         let text = if is_typed_id { with_jms_id(value, str::to_owned).map(Into::into) } else { value.to_text() };
         text.map(|text| frame.header(name, &text));
     }
-    let origin: SmallVec<[_; 2]> = special::origin_of(&sections).collect();
+    let origin: SmallVec<[_; 3]> = special::origin_of(&sections).collect();
     for (name, value) in &origin {
         frame.header(name, value);
     }

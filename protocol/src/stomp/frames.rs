@@ -146,6 +146,11 @@ impl State {
         self.timers.on_open(silence(outgoing, outgoing), silence(incoming, (2 * incoming).max(MIN_PATIENCE_MS)));
         self.client_id =
             head.get("client-id").map(|id| checked_id("client-id", id.trim()).map(str::to_owned)).transpose()?;
+        if let Some(id) = head.get("transactional-id") {
+            self.push(Op::Fence { transactional_id: checked_id("transactional-id", id)?.to_owned() }, None);
+            // Whatever the older connection sends once this client is answered must find itself fenced.
+            self.session.flush();
+        }
         self.phase = Phase::Open;
         if let Some(client_id) = self.client_id.clone() {
             self.push(Op::Identify { client_id, is_sole: false }, None);
@@ -204,7 +209,6 @@ impl State {
             reply_to = format!("{TEMPORARY_QUEUE}{}", self.temporary(name, true));
             (envelope.properties.reply_to, self.last_destination) = (Some(reply_to.as_str()), None);
         }
-        let message = envelope.to_message(head, body, upload.as_ref(), epoch_ms, &mut self.scratch)?;
         let to = match &self.last_destination {
             _ if envelope.has_destination_type => Arc::new(self.destination(head, "destination-type")?),
             Some((text, to)) if Some(text.as_str()) == envelope.destination => to.clone(),
@@ -215,7 +219,9 @@ impl State {
             }
         };
         let transaction = envelope.transaction.map(|id| self.transaction(id)).transpose()?;
-        Ok(Op::Send { to, message, upload: upload.map(|_| 0), transaction })
+        let (message, stamp) =
+            envelope.into_message(head, body, upload.as_ref(), epoch_ms, &mut self.scratch, &mut self.last_producer)?;
+        Ok(Op::Send { to, message, upload: upload.map(|_| 0), transaction, stamp })
     }
 
     #[inline]
@@ -316,6 +322,7 @@ impl State {
             from: Some(from),
             named: self.named_subscription(head)?,
             selector: Selector::parse(head.get("selector").unwrap_or_default())?,
+            start: head.get("from-offset").map(str::parse).transpose()?,
             is_browser: is_set(head, &["browser"])?,
             no_local: is_set(head, &["no-local", "activemq.noLocal"])?,
             priority: ["consumer-priority", "activemq.priority"]

@@ -20,6 +20,7 @@ use spillway_wire::stomp::{Decoder, Item, Version};
 
 use self::output::Outgoing;
 use crate::driver::Protocol;
+use crate::special::LastProducer;
 use crate::timers::{Alarm, HANDSHAKE_TIMEOUT, Timers, epoch_ms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,6 +67,7 @@ struct State {
     last_destination: Option<(String, Arc<Destination>)>,
     upload: Option<convert::Upload>,
     scratch: Vec<u8>,
+    last_producer: LastProducer,
     /// The receipt that each unanswered operation has asked for, by rising number.
     receipts: VecDeque<(u64, Box<str>)>,
     output: output::Output,
@@ -90,6 +92,7 @@ impl Stomp {
             last_destination: None,
             upload: None,
             scratch: Vec::new(),
+            last_producer: LastProducer::default(),
             receipts: VecDeque::new(),
             output: output::Output::default(),
         };
@@ -184,7 +187,8 @@ impl Protocol for Stomp {
     fn on_event(&mut self, event: Event) {
         let state = &mut self.state;
         match event {
-            Event::Confirmed { ops, .. } => state.confirm(ops),
+            Event::Confirmed { ops, .. } => state.confirm(ops, false),
+            Event::Duplicate(op) => state.confirm(op..op + 1, true),
             Event::Refused { op, refusal } => state.write_error(op, &refusal),
             Event::Delivery(delivery) => state.output.deliveries.push_back(Outgoing::Message(delivery)),
             Event::Browsed(subscription) => state.output.deliveries.push_back(Outgoing::EndOfBrowsing(subscription)),

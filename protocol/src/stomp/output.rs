@@ -72,10 +72,14 @@ fn acknowledgement(delivery: &Delivery) -> Op {
 
 impl State {
     #[inline]
-    pub(super) fn confirm(&mut self, ops: Range<u64>) {
+    pub(super) fn confirm(&mut self, ops: Range<u64>, is_duplicate: bool) {
         let index = |number: u64| self.receipts.partition_point(|(op, _)| *op < number);
         for (_, receipt) in self.receipts.drain(index(ops.start)..index(ops.end)) {
-            FrameWriter::new(&mut self.output.frames, self.version, "RECEIPT").header("receipt-id", &receipt).body(&[]);
+            let mut frame = FrameWriter::new(&mut self.output.frames, self.version, "RECEIPT");
+            if is_duplicate {
+                frame.plain("duplicate", "true");
+            }
+            frame.header("receipt-id", &receipt).body(&[]);
         }
     }
 
@@ -93,6 +97,7 @@ impl State {
         if let Some((_, receipt)) = self.receipts.iter().find(|(number, _)| Some(*number) == op) {
             frame.header("receipt-id", receipt);
         }
+        refusal.expected_sequence.map(|expected| frame.number("expected-sequence", expected));
         if self.output.should_list_versions {
             frame.plain("version", "1.0,1.1,1.2");
         }

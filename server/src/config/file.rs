@@ -7,18 +7,20 @@ use anyhow::{Error, Result, anyhow};
 use serde::Deserialize;
 use serde_json::Value;
 use spillway_broker::{Divert, QueueSpec};
+use spillway_protocol::BridgeSpec;
 use spillway_settings::{Overrides, SettingError, check_match, setting_names};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
 
 use super::Config;
 use super::keys::KEYS;
-use super::named::{self, DIVERT, Field, QUEUE};
+use super::named::{self, BRIDGE, DIVERT, Field, QUEUE};
 
 const ADDRESS_SETTINGS: &str = "address-settings";
 const QUEUES: &str = "queues";
 const DIVERTS: &str = "diverts";
-const TABLES: [&str; 6] = ["listen", "journal", "limits", ADDRESS_SETTINGS, QUEUES, DIVERTS];
+const BRIDGES: &str = "bridges";
+const TABLES: [&str; 7] = ["listen", "journal", "limits", ADDRESS_SETTINGS, QUEUES, DIVERTS, BRIDGES];
 
 type Name<'a> = Spanned<DeString<'a>>;
 type Item<'a> = Spanned<DeValue<'a>>;
@@ -44,6 +46,11 @@ pub fn parse(path: &Path, text: &str) -> Result<Config> {
             DIVERTS => {
                 for (name, keys) in file.table(name, item)? {
                     config.broker.diverts.push(file.divert(name, keys)?);
+                }
+            }
+            BRIDGES => {
+                for (name, keys) in file.table(name, item)? {
+                    config.bridges.push(file.bridge(name, keys)?);
                 }
             }
             table if TABLES.contains(&table) => {
@@ -95,6 +102,18 @@ impl File<'_> {
             return Err(self.error(name, format!("the divert {name} forwards to its own address")));
         }
         Ok(divert)
+    }
+
+    fn bridge(&self, name: &Name, keys: &Item) -> Result<BridgeSpec> {
+        let blank = BridgeSpec { name: name.get_ref().to_string(), ..BridgeSpec::default() };
+        let mut bridge = self.named(BRIDGES, name, keys, BRIDGE, blank)?;
+        if bridge.queue.is_empty() || bridge.target.is_empty() {
+            return Err(self.error(name, format!("the bridge {name} needs both queue and url")));
+        }
+        if bridge.address.is_empty() {
+            bridge.address = bridge.queue.clone();
+        }
+        Ok(bridge)
     }
 
     /// Reads the keys of `[kind.name]` into `target`.

@@ -40,6 +40,8 @@ keys! {
     "journal.compact-min-files" => broker.compact_min_files, read::count_in(0..=1_000_000);
     "journal.compact-percentage" => broker.compact_percentage, read::count_in(0..=100);
     "limits.amqp-idle-timeout" => amqp_idle_timeout, read::time_of_at_least(0);
+    "limits.producers" => broker.max_producers, read::count_in(0..=10_000_000);
+    "limits.producer-expiry" => broker.producer_expiry, read::time_of_at_least(100);
     "limits.transaction-timeout" => broker.transaction_timeout, read::time_of_at_least(100);
     "limits.transaction-size" => broker.max_transaction_size, read::size_in(1 << 10..=u64::MAX);
 }

@@ -47,6 +47,7 @@ pub struct Config {
     pub allowed_origins: Vec<Origin>,
     pub backend: Backend,
     pub queues: Vec<(String, QueueSpec)>,
+    pub bridges: Vec<spillway_protocol::BridgeSpec>,
     pub broker: spillway_broker::Config,
 }
 
@@ -62,6 +63,7 @@ impl Default for Config {
             allowed_origins: Vec::new(),
             backend: Backend::Auto,
             queues: Vec::new(),
+            bridges: Vec::new(),
             broker: spillway_broker::Config {
                 global_max_size: usable_memory().map_or(u64::MAX, |bytes| bytes / 4).clamp(1 << 20, 1 << 30),
                 max_message_size: 128 << 20,
@@ -71,6 +73,9 @@ impl Default for Config {
                 compact_percentage: 30,
                 transaction_timeout: 5 * 60_000,
                 max_transaction_size: 16 << 30,
+                max_producers: 100_000,
+                producer_expiry: 7 * 24 * 3_600_000,
+                seed: fastrand::u64(..),
                 address_settings: Vec::new(),
                 diverts: Vec::new(),
             },

@@ -1,7 +1,10 @@
-//! The keys of the tables that a user names: `[queues.NAME]` and `[diverts.NAME]`.
+//! The keys of the tables that a user names: `[queues.NAME]`, `[diverts.NAME]` and `[bridges.NAME]`.
 
+use anyhow::Context;
 use serde_json::Value;
 use spillway_broker::{Divert, QueueSpec, Selector};
+use spillway_client::Endpoint;
+use spillway_protocol::BridgeSpec;
 use spillway_settings::{BadValue, RoutingType, is_pattern, read};
 
 pub struct Field<T> {
@@ -41,6 +44,25 @@ pub const DIVERT: &[Field<Divert>] = fields! {
     "exclusive" => exclusive = |value| read::flag(value)?;
     "routing-type" => routing_type = |value| Some(read::one_of(RoutingType::ALL)(value)?);
 };
+
+pub const BRIDGE: &[Field<BridgeSpec>] = &[
+    Field { name: "queue", set: |bridge, value| Ok(name(value).map(|queue| bridge.queue = queue)?) },
+    Field { name: "address", set: |bridge, value| Ok(destination(value).map(|address| bridge.address = address)?) },
+    Field { name: "url", set: set_target },
+];
+
+/// An error never shows the value, which may hold a password.
+fn set_target(bridge: &mut BridgeSpec, value: &Value) -> anyhow::Result<()> {
+    let endpoint = value.as_str().filter(|url| url.starts_with("amqp://")).and_then(|url| url.parse::<Endpoint>().ok());
+    let endpoint = endpoint.context("expected amqp://HOST:PORT or amqp://USER:PASSWORD@HOST:PORT")?;
+    (bridge.target, bridge.login) = (endpoint.address, endpoint.login);
+    Ok(())
+}
+
+fn destination(value: &Value) -> Result<String, BadValue> {
+    let text = value.as_str().filter(|text| (1..=1024).contains(&text.len()));
+    text.map(String::from).ok_or_else(|| BadValue::new("an address of 1 to 1024 bytes", value))
+}
 
 /// A divert before its keys are read. It is not valid until both addresses are set.
 pub fn blank_divert(name: String) -> Divert {

@@ -1,0 +1,177 @@
+//! Tells resends from new sends by their stamps, and uses up the numbers of those that are taken.
+//!
+//! A producer's numbers go into the batch that holds its messages, as one record at the end of it.
+
+use std::sync::Arc;
+
+use super::Engine;
+use crate::state::{AddressId, Record, Sequences, is_resend, out_of_sequence};
+use crate::{Code, Listing, ProducerReport, Refusal, Sequenced, Stamp};
+
+/// The numbers that an open transaction would use up, of one producer on one address.
+#[derive(Debug)]
+pub struct Draft {
+    first: Sequenced,
+    sent: Sequences,
+}
+
+pub type Drafts = foldhash::HashMap<(AddressId, Arc<str>), Draft>;
+
+pub fn add_to_drafts(drafts: &mut Drafts, address: AddressId, send: &Sequenced) {
+    match drafts.get_mut(&(address, send.producer.clone())) {
+        Some(draft) if draft.first.epoch == send.epoch => draft.sent.push(send),
+        _ => {
+            _ = drafts
+                .insert((address, send.producer.clone()), Draft { first: send.clone(), sent: Sequences::of(send) })
+        }
+    }
+}
+
+impl Engine {
+    /// `drafts` are those of the send's transaction.
+    #[inline]
+    pub(super) fn is_resend(
+        &self,
+        address: AddressId,
+        stamp: &Stamp,
+        drafts: Option<&Drafts>,
+    ) -> Result<bool, Refusal> {
+        let producers = &self.state.addresses[&address].producers;
+        let (is_known, is_resend) = match stamp {
+            Stamp::Sequenced(send) => {
+                let known = producers.by_id.get(&send.producer);
+                let draft = drafts.and_then(|drafts| drafts.get(&(address, send.producer.clone())));
+                let (proposed, applied) =
+                    known.map_or((None, None), |known| (known.proposed.as_ref(), known.applied.as_ref()));
+                (
+                    known.is_some() || draft.is_some(),
+                    is_resend(send, [draft.map(|draft| &draft.sent), proposed, applied])?,
+                )
+            }
+            Stamp::Forwarded(send) => {
+                let known = producers.forwarders.get(&send.origin);
+                (known.is_some(), known.is_some_and(|forwarder| forwarder.has_sent(send.offset)))
+            }
+        };
+        let limit = self.config.max_producers;
+        if !is_known && self.producer_count + drafts.map_or(0, Drafts::len) as u64 >= limit {
+            return Err(Code::LimitExceeded.because(format!("the broker remembers its limits.producers = {limit}")));
+        }
+        Ok(is_resend)
+    }
+
+    /// The send is taken, and its records have just been proposed.
+    #[inline]
+    pub(super) fn use_stamp(&mut self, id: AddressId, stamp: &Stamp) {
+        let (producers, at) = (&mut self.state.address_mut(id).producers, self.now.epoch_ms);
+        let known = producers.len();
+        match stamp {
+            Stamp::Sequenced(send) => {
+                match producers.by_id.get_mut(&send.producer).and_then(|known| known.proposed.as_mut()) {
+                    Some(proposed) => proposed.push(send),
+                    None => {
+                        producers.by_id.entry(send.producer.clone()).or_default().proposed = Some(Sequences::of(send))
+                    }
+                }
+                match self.commit.trailer.last_mut() {
+                    Some(Record::Sequences { address, producer, sent, .. })
+                        if (*address, &*producer) == (id, &send.producer) =>
+                    {
+                        sent.push(send);
+                    }
+                    _ => self.commit.trailer.push(Record::Sequences {
+                        address: id,
+                        producer: send.producer.clone(),
+                        sent: Sequences::of(send),
+                        at,
+                    }),
+                }
+            }
+            Stamp::Forwarded(send) => {
+                producers.forwarders.entry(send.origin).or_default().proposed.insert(send.offset);
+                match self.commit.trailer.last_mut() {
+                    Some(Record::Forwarded { address, origin, offsets, floor, .. })
+                        if (*address, *origin) == (id, send.origin) =>
+                    {
+                        offsets.insert(send.offset);
+                        *floor = send.floor.max(*floor);
+                    }
+                    _ => {
+                        let offsets = (send.offset..send.offset + 1).into();
+                        self.commit.trailer.push(Record::Forwarded {
+                            address: id,
+                            origin: send.origin,
+                            offsets,
+                            floor: send.floor,
+                            at,
+                        });
+                    }
+                }
+            }
+        }
+        self.producer_count += (producers.len() - known) as u64;
+    }
+
+    /// Another connection may have used a transaction's numbers since it sent them.
+    pub(super) fn check_drafts(&self, drafts: &Drafts) -> Result<(), Refusal> {
+        for ((address, producer), Draft { first, .. }) in drafts {
+            let Some(address) = self.state.addresses.get(address) else { continue };
+            let Some(known) = address.producers.by_id.get(producer) else { continue };
+            let history = [None, known.proposed.as_ref(), known.applied.as_ref()];
+            if is_resend(first, history)? {
+                let next = history.into_iter().flatten().next().map_or(0, |last| last.next);
+                return Err(out_of_sequence(first, "has been used since this transaction sent it", next));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn use_drafts(&mut self, drafts: Drafts) {
+        for ((id, producer), Draft { sent, .. }) in drafts {
+            let Some(address) = self.state.addresses.get_mut(&id) else { continue };
+            self.producer_count += u64::from(!address.producers.by_id.contains_key(&producer));
+            address.producers.by_id.entry(producer.clone()).or_default().proposed.get_or_insert_default().append(&sent);
+            self.commit.trailer.push(Record::Sequences { address: id, producer, sent, at: self.now.epoch_ms });
+        }
+    }
+
+    pub(super) fn count_producers(&mut self) {
+        self.producer_count = self.state.addresses.values().map(|address| address.producers.len() as u64).sum();
+    }
+
+    /// When idle producers are looked for next, in epoch milliseconds.
+    pub(super) fn producers_due(&self) -> Option<u64> {
+        (self.producer_count > 0).then(|| self.producers_swept_at + (self.config.producer_expiry / 8).min(3_600_000))
+    }
+
+    pub(super) fn forget_idle_producers(&mut self) {
+        if self.producers_due().is_some_and(|due| due <= self.now.epoch_ms) && !self.is_stopping {
+            self.producers_swept_at = self.now.epoch_ms;
+            let before = self.now.epoch_ms.saturating_sub(self.config.producer_expiry);
+            self.commit.propose(Record::ForgetProducers { before }, true);
+            self.after_commit(Engine::count_producers);
+        }
+    }
+
+    pub(crate) fn list_producers(
+        &self,
+        address: &str,
+        from: std::ops::Bound<&str>,
+        limit: usize,
+    ) -> Result<Listing<ProducerReport>, Refusal> {
+        let producers = &self.state.addresses[&self.state.address_named(address)?].producers.by_id;
+        let mut reports = producers.range::<str, _>((from, std::ops::Bound::Unbounded)).filter_map(|(id, producer)| {
+            let &Sequences { epoch, next, .. } = producer.applied.as_ref()?;
+            Some(ProducerReport {
+                producer_id: id.to_string(),
+                epoch,
+                last_sequence: next - 1,
+                next_sequence: next,
+                last_sent_at: producer.used_at,
+            })
+        });
+        let items: Vec<ProducerReport> = reports.by_ref().take(limit).collect();
+        let next = reports.next().and(items.last()).map(|last| last.producer_id.clone());
+        Ok(Listing { items, next })
+    }
+}
