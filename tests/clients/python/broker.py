@@ -39,7 +39,7 @@ class Broker:
         wait_until("the broker to be ready", self._is_ready)
         self.stomp_port = int(re.search(r"STOMP listening on \S+:(\d+)", self.log())[1])
         self.amqp_port = int(re.search(r"AMQP listening on \S+:(\d+)", self.log())[1])
-        self._admin = re.search(r"admin API listening on (\S+)", self.log())[1]
+        self.admin = re.search(r"admin API listening on (\S+)", self.log())[1]
 
     def kill(self):
         if self._process:
@@ -63,7 +63,7 @@ class Broker:
         return re.search(r"\bready\b", self.log())
 
     def _api(self, method, collection, name, body=None):
-        url = f"http://{self._admin}/api/v1/{collection}/{urllib.parse.quote(name, safe='')}"
+        url = f"http://{self.admin}/api/v1/{collection}/{urllib.parse.quote(name, safe='')}"
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(url, data, {"Content-Type": "application/json"}, method=method)
         with self._http.open(request, timeout=PATIENCE) as response:
