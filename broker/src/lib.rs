@@ -12,11 +12,13 @@ mod state;
 mod storage;
 
 pub use api::config::{Config, Divert};
+pub use api::events::{Delivery, Event};
 pub use api::handle::{Broker, QueueSpec};
 pub use api::ops::*;
 pub use api::refusal::{Code, Refusal};
 pub use api::reports::*;
 pub use api::session::Session;
+pub use api::stamps::{Forwarded, Sequenced, Stamp};
 pub use engine::{Engine, Failure, Job, Now};
 pub use runner::{Runner, open};
 pub use spillway_journal::StorageError as OpenError;

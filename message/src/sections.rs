@@ -124,12 +124,9 @@ fn take_section<'a>(input: &mut &'a [u8], code: u8) -> Items<'a> {
     if let Ok(Value::List(items) | Value::Map(items)) = value { items } else { Items::default() }
 }
 
-/// The body, if it is one piece of text or bytes. `tail` is continued by `more` bytes.
+/// The kind and length of a first section of text or bytes, and all that follows its length.
 #[inline]
-fn plain_body(mut tail: &[u8], more: u64) -> Option<(BodyKind, &[u8])> {
-    if tail.is_empty() {
-        return Some((BodyKind::Bytes, tail));
-    }
+fn body_start(mut tail: &[u8]) -> Option<(BodyKind, u32, &[u8])> {
     let (kind, len) = match (section_code(&mut tail)?, tail.try_get_u8().ok()?) {
         (DATA | VALUE, 0xa0) => (BodyKind::Bytes, tail.try_get_u8().ok()?.into()),
         (DATA | VALUE, 0xb0) => (BodyKind::Bytes, tail.try_get_u32().ok()?),
@@ -138,6 +135,16 @@ fn plain_body(mut tail: &[u8], more: u64) -> Option<(BodyKind, &[u8])> {
         (VALUE, 0x40) => (BodyKind::Text, 0),
         _ => return None,
     };
+    Some((kind, len, tail))
+}
+
+/// The body, if it is one piece of text or bytes. `tail` is continued by `more` bytes.
+#[inline]
+fn plain_body(tail: &[u8], more: u64) -> Option<(BodyKind, &[u8])> {
+    if tail.is_empty() {
+        return Some((BodyKind::Bytes, tail));
+    }
+    let (kind, len, tail) = body_start(tail)?;
     if tail.len() as u64 + more == u64::from(len) {
         return Some((kind, tail));
     }
@@ -158,6 +165,12 @@ impl<'a> Sections<'a> {
         let application_properties = take_section(&mut rest, APPLICATION_PROPERTIES);
         let (body_kind, body) = plain_body(rest, more).unwrap_or((BodyKind::Encoded, rest));
         Sections { annotations, properties, application_properties, body_kind, body, tail: rest, bare }
+    }
+
+    /// The tail from the first byte of text or bytes on. Unlike `body`, it needs no more than the start of a message.
+    #[inline]
+    pub fn content(&self) -> &'a [u8] {
+        body_start(self.tail).map_or(self.tail, |(_, _, content)| content)
     }
 
     /// How many bytes at the end may go into chunks. The rest must stay with the message.

@@ -45,27 +45,24 @@ impl Store {
         let (start, _) = log.block_of(first).expect("a live message has a block");
         let mut bytes = log.live.bytes - log.blocks.range(..start).map(|(_, block)| block.live.bytes).sum::<u64>();
         let mut blocks = log.blocks.range(start..).peekable();
-        let (range, count) = loop {
+        let range = loop {
             let (&key, block) = blocks.next().expect("the last block is never passed");
-            match blocks.peek() {
-                Some((_, next)) if next.timestamp < time || bytes - block.live.bytes >= max_bytes => {
-                    bytes -= block.live.bytes
-                }
-                _ => break (key..block.end, block.live),
+            bytes -= block.live.bytes;
+            if blocks.peek().is_none_or(|(_, next)| next.timestamp >= time && bytes < max_bytes) {
+                break key..block.end;
             }
         };
-        // Its older messages may be live only because a queue holds them.
-        bytes -= count.bytes * (count.count - among.count_in(range.clone())) / count.count;
         let mut excess = Excess { end: range.start, next_timestamp: None };
         let Some(Ok(view)) = among.first_from(range.start).map(|first| self.read(id, first)) else { return excess };
-        for (offset, message) in
-            among.runs_in(range.clone()).flatten().map_while(|offset| Some((offset, view.get(offset)?)))
-        {
+        let messages = || among.runs_in(range.clone()).flatten().map_while(|offset| Some((offset, view.get(offset)?)));
+        // Not the block's own tally, since its older messages may be live only because a queue holds them.
+        bytes += messages().map(|(_, message)| message.size()).sum::<u64>();
+        for (offset, message) in messages() {
             if message.header.timestamp >= time && bytes <= max_bytes {
                 excess.next_timestamp = Some(message.header.timestamp);
                 break;
             }
-            (excess.end, bytes) = (offset + 1, bytes.saturating_sub(message.size()));
+            (excess.end, bytes) = (offset + 1, bytes - message.size());
         }
         excess
     }

@@ -16,6 +16,7 @@ use crate::timers::epoch_ms;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const CALM_MS: u64 = 60_000;
 
 /// Forwards a local queue to an address of another broker.
 #[derive(Clone, Default)]
@@ -30,10 +31,11 @@ pub struct BridgeSpec {
 }
 
 impl BridgeSpec {
-    /// The same reason is logged only once while nothing gets through.
+    /// The same reason is logged again only after a calm.
     pub(crate) fn report_failure(&self, broker: &Broker, reason: &str) {
         broker.update_bridge(&self.name, |report| {
-            if report.state != BridgeState::Retrying || report.last_error.as_deref() != Some(reason) {
+            let is_after_calm = report.last_error_at.is_none_or(|at| at + CALM_MS < epoch_ms());
+            if is_after_calm || report.last_error.as_deref() != Some(reason) {
                 tracing::warn!("the bridge {:?} has failed, and keeps trying: {reason:?}", self.name);
             }
             (report.state, report.last_error, report.last_error_at) =

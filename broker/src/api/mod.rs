@@ -2,8 +2,10 @@
 
 pub mod allowance;
 pub mod config;
+pub mod events;
 pub mod handle;
 pub mod ops;
 pub mod refusal;
 pub mod reports;
 pub mod session;
+pub mod stamps;

@@ -1,4 +1,4 @@
-//! The conversation between a connection and the engine, the same for every protocol.
+//! What a connection asks of the engine, the same for every protocol.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use spillway_message::{Message, Selector, StageId};
 use spillway_settings::RoutingType;
 
-use crate::{Code, Refusal};
+#[cfg(doc)]
+use crate::Event;
+use crate::{Code, Refusal, Stamp};
 
 /// A temporary destination is named by this, a token of its owner's, a dot, and a name of the owner's choice.
 pub const TEMPORARY_PREFIX: &str = "$temp.";
@@ -59,34 +61,6 @@ impl Destination {
             name.split_once("::").map_or((name, None), |(address, queue)| (address, Some(queue.to_owned())));
         Destination { address: address.to_owned(), routing, queue }
     }
-}
-
-/// What tells a send from every other, so that a resend is not stored again.
-#[derive(Clone, Debug)]
-pub enum Stamp {
-    Sequenced(Sequenced),
-    Forwarded(Forwarded),
-}
-
-/// From an idempotent producer.
-#[derive(Clone, Debug)]
-pub struct Sequenced {
-    pub producer: Arc<str>,
-    pub epoch: u64,
-    /// Below 2^63.
-    pub sequence: u64,
-    /// Of the body.
-    pub checksum: u32,
-}
-
-/// From a bridge. Never in a transaction.
-#[derive(Clone, Copy, Debug)]
-pub struct Forwarded {
-    /// The incarnation of the queue that it comes from, and its offset there, which is below 2^63.
-    pub origin: u64,
-    pub offset: u64,
-    /// That queue has finished with everything below this.
-    pub floor: u64,
 }
 
 /// Where a reader starts among the messages that an address retains.
@@ -306,79 +280,7 @@ impl Op {
     }
 }
 
-const TRANSIT_OVERHEAD: u64 = 256;
-
-#[derive(Debug)]
-pub enum Event {
-    /// These operations are done, and durable where that applies.
-    Confirmed {
-        ops: Range<u64>,
-        weight: u64,
-    },
-    /// The send that is confirmed next was a resend.
-    Duplicate(u64),
-    /// What [`Forwarded`] needs to know of a subscription's queue.
-    Located {
-        origin: u64,
-        floor: u64,
-    },
-    /// The session ends here: nothing that it has not been told of is done.
-    Refused {
-        op: Option<u64>,
-        refusal: Refusal,
-    },
-    /// This operation is not done, and the session goes on.
-    Declined {
-        op: u64,
-        weight: u64,
-        refusal: Refusal,
-    },
-    /// The broker has ended a subscription, and the session goes on.
-    Cancelled {
-        subscription: SubscriptionId,
-        refusal: Refusal,
-    },
-    Resumed {
-        subscription: SubscriptionId,
-        topic: String,
-        selector: Option<Selector>,
-    },
-    Delivery(Delivery),
-    /// A browser has been shown everything.
-    Browsed(SubscriptionId),
-    Drained {
-        subscription: SubscriptionId,
-        token: u64,
-    },
-    Chunk {
-        stage: StageId,
-        index: u64,
-        bytes: Bytes,
-    },
-    /// From this operation on, the line waits for room.
-    Blocked {
-        line: LineId,
-        op: u64,
-    },
-    Unblocked(LineId),
-}
-
-#[derive(Debug)]
-pub struct Delivery {
-    pub subscription: SubscriptionId,
-    pub queue: QueueId,
-    pub offset: u64,
-    /// 1 the first time.
-    pub count: u64,
-    pub message: Message,
-}
-
-impl Delivery {
-    #[inline]
-    pub(crate) fn weight(&self) -> u64 {
-        TRANSIT_OVERHEAD + self.message.size()
-    }
-}
+pub(super) const TRANSIT_OVERHEAD: u64 = 256;
 
 /// Takes whatever comes, without limits.
 impl Default for Subscribe {

@@ -166,6 +166,10 @@ impl Engine {
         let Some(consumer) = session.consumers.get_mut(&subscription) else { return };
         let Some(queue) = self.state.queues.get(&consumer.queue) else { return };
         consumer.is_forwarder = true;
+        // A rewind may be on its way, so the first answer comes when the consumer starts.
+        if !consumer.is_active {
+            return;
+        }
         let floor = queue.backlog.held().filter_map(OffsetSet::first).min().unwrap_or(0);
         session.outbox.push(Event::Located { origin: queue.definition.incarnation, floor });
     }

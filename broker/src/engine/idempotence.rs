@@ -2,10 +2,11 @@
 //!
 //! A producer's numbers go into the batch that holds its messages, as one record at the end of it.
 
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use super::Engine;
-use crate::state::{AddressId, Record, Sequences, is_resend, out_of_sequence};
+use crate::state::{AddressId, Producer, Record, Sequences, is_resend, out_of_sequence};
 use crate::{Code, Listing, ProducerReport, Refusal, Sequenced, Stamp};
 
 /// The numbers that an open transaction would use up, of one producer on one address.
@@ -16,16 +17,6 @@ pub struct Draft {
 }
 
 pub type Drafts = foldhash::HashMap<(AddressId, Arc<str>), Draft>;
-
-pub fn add_to_drafts(drafts: &mut Drafts, address: AddressId, send: &Sequenced) {
-    match drafts.get_mut(&(address, send.producer.clone())) {
-        Some(draft) if draft.first.epoch == send.epoch => draft.sent.push(send),
-        _ => {
-            _ = drafts
-                .insert((address, send.producer.clone()), Draft { first: send.clone(), sent: Sequences::of(send) })
-        }
-    }
-}
 
 impl Engine {
     /// `drafts` are those of the send's transaction.
@@ -43,10 +34,7 @@ impl Engine {
                 let draft = drafts.and_then(|drafts| drafts.get(&(address, send.producer.clone())));
                 let (proposed, applied) =
                     known.map_or((None, None), |known| (known.proposed.as_ref(), known.applied.as_ref()));
-                (
-                    known.is_some() || draft.is_some(),
-                    is_resend(send, [draft.map(|draft| &draft.sent), proposed, applied])?,
-                )
+                (known.is_some(), is_resend(send, [draft.map(|draft| &draft.sent), proposed, applied])?)
             }
             Stamp::Forwarded(send) => {
                 let known = producers.forwarders.get(&send.origin);
@@ -54,7 +42,7 @@ impl Engine {
             }
         };
         let limit = self.config.max_producers;
-        if !is_known && self.producer_count + drafts.map_or(0, Drafts::len) as u64 >= limit {
+        if !is_known && self.producer_count >= limit {
             return Err(Code::LimitExceeded.because(format!("the broker remembers its limits.producers = {limit}")));
         }
         Ok(is_resend)
@@ -112,6 +100,30 @@ impl Engine {
         self.producer_count += (producers.len() - known) as u64;
     }
 
+    /// A new producer takes its place at once, so that it counts against the limit and its address is not unused.
+    pub(super) fn add_to_drafts(&mut self, drafts: &mut Drafts, address: AddressId, send: &Sequenced) {
+        if let Some(draft) = drafts.get_mut(&(address, send.producer.clone())) {
+            return draft.sent.push(send);
+        }
+        drafts.insert((address, send.producer.clone()), Draft { first: send.clone(), sent: Sequences::of(send) });
+        if let Entry::Vacant(place) = self.state.address_mut(address).producers.by_id.entry(send.producer.clone()) {
+            place.insert(Producer { used_at: self.now.epoch_ms, ..Producer::default() });
+            self.producer_count += 1;
+        }
+    }
+
+    pub(super) fn drop_drafts(&mut self, drafts: Drafts) {
+        for (address, producer) in drafts.into_keys() {
+            if let Some(address) = self.state.addresses.get_mut(&address)
+                && let Entry::Occupied(place) = address.producers.by_id.entry(producer)
+                && let Producer { applied: None, proposed: None, .. } = place.get()
+            {
+                place.remove();
+                self.producer_count -= 1;
+            }
+        }
+    }
+
     /// Another connection may have used a transaction's numbers since it sent them.
     pub(super) fn check_drafts(&self, drafts: &Drafts) -> Result<(), Refusal> {
         for ((address, producer), Draft { first, .. }) in drafts {
@@ -137,6 +149,14 @@ impl Engine {
 
     pub(super) fn count_producers(&mut self) {
         self.producer_count = self.state.addresses.values().map(|address| address.producers.len() as u64).sum();
+    }
+
+    /// Those that waited for the broker were not idle, so they get time to resend, unless the table is full.
+    pub(super) fn resume_producers(&mut self) {
+        self.count_producers();
+        if self.producer_count < self.config.max_producers {
+            self.producers_swept_at = self.now.epoch_ms;
+        }
     }
 
     /// When idle producers are looked for next, in epoch milliseconds.

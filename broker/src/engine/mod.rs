@@ -15,6 +15,7 @@ mod disk_space;
 mod dispatch;
 mod idempotence;
 mod lines;
+mod publications;
 mod reporting;
 mod reserve;
 mod retention;
@@ -183,7 +184,7 @@ impl Engine {
             self.note_paging(id);
         }
         self.review_all_retention();
-        self.count_producers();
+        self.resume_producers();
         self.state.queues.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.on_unused(id));
         self.resume_transactions();
         let messages: u64 = self.state.queue_names.values().map(|id| self.state.queues[id].backlog.len()).sum();
@@ -194,7 +195,7 @@ impl Engine {
 
     /// Does all that can be done now. Ready once the engine has stopped.
     pub fn poll(&mut self, context: &mut Context, now: Now) -> Poll<Result<(), Failure>> {
-        self.now = now;
+        (self.now, self.retention.arrived_at) = (now, now.epoch_ms);
         while let Poll::Ready(Some(completion)) = self.completions.poll_recv(context) {
             self.running_jobs -= 1;
             completion(self)?;
@@ -293,7 +294,8 @@ impl Engine {
 
     /// Random to all but a simulation, which gives the seed.
     fn new_incarnation(&mut self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64_with_seed(&self.state.new_id().to_le_bytes(), self.config.seed)
+        self.config.seed = xxhash_rust::xxh3::xxh3_64_with_seed(&self.state.last_id.to_le_bytes(), self.config.seed);
+        self.config.seed
     }
 
     pub fn take_job(&mut self) -> Option<Job> {

@@ -13,11 +13,22 @@ use crate::{Code, IdMap, QueueId, Start};
 
 #[derive(Default)]
 pub struct Retention {
-    /// Each address that retains, with when its oldest message is too old. 0 is to be found out.
-    due: IdMap<AddressId, u64>,
+    /// For each address that retains.
+    looks: IdMap<AddressId, Look>,
     pub next_due: Option<u64>,
+    /// The latest time of arrival. A connection may have read the clock after this poll did.
+    pub arrived_at: u64,
     /// A message has been retained since the last look.
     pub needs_tick: bool,
+}
+
+/// What the last look found. Another may read a block, so it waits for a reason.
+#[derive(Default)]
+struct Look {
+    /// When the oldest message is too old. 0 is to be found out.
+    due: u64,
+    /// How many messages had been retained in all.
+    added: u64,
 }
 
 impl Engine {
@@ -31,7 +42,11 @@ impl Engine {
             && is_named
             && !is_pattern(&definition.name);
         match address.retention.filter(|queue| !self.state.queues[queue].is_deleted) {
-            Some(queue) if !is_wanted => self.delete_queue(queue),
+            Some(queue) if !is_wanted => {
+                let (name, count) = (&definition.name, self.state.queues[&queue].backlog.len());
+                tracing::warn!("address {name:?} no longer retains: {count} messages cannot be replayed any more");
+                self.delete_queue(queue);
+            }
             None if is_wanted => {
                 let (name, below) = (format!("$retention.{id}"), address.next_offset);
                 let definition = QueueDefinition::new(&name, id, RoutingType::Multicast, Lifetime::Declared, settings);
@@ -46,7 +61,7 @@ impl Engine {
             _ => {}
         }
         if is_wanted {
-            self.retention.due.insert(id, 0);
+            self.retention.looks.insert(id, Look::default());
             self.retention.needs_tick = true;
         }
     }
@@ -68,25 +83,28 @@ impl Engine {
     }
 
     pub(super) fn trim_retention(&mut self) {
-        let mut due = std::mem::take(&mut self.retention).due;
-        due.retain(|&id, due| self.retention_of(id).map(|queue| self.trim(id, queue, due)).is_some());
-        self.retention.next_due = due.values().copied().filter(|&due| due > self.now.epoch_ms).min();
-        self.retention.due = due;
+        let mut looks = std::mem::take(&mut self.retention.looks);
+        self.retention.needs_tick = false;
+        looks.retain(|&id, look| self.retention_of(id).map(|queue| self.trim(id, queue, look)).is_some());
+        self.retention.next_due = looks.values().map(|look| look.due).filter(|&due| due > self.now.epoch_ms).min();
+        self.retention.looks = looks;
     }
 
-    fn trim(&mut self, id: AddressId, queue: QueueId, due: &mut u64) {
+    fn trim(&mut self, id: AddressId, queue: QueueId, look: &mut Look) {
         let (address, now) = (&self.state.addresses[&id], self.now.epoch_ms);
         let (max_bytes, max_age) =
             (address.settings.retention_bytes.unwrap_or(u64::MAX), address.settings.retention_time);
         self.retention.needs_tick |= address.pending.count > 0;
-        if self.is_stopping || (*due > now && self.store.usage(id).live.bytes <= max_bytes) {
+        let added = self.state.queues[&queue].counts.added;
+        let has_grown = std::mem::replace(&mut look.added, added) != added;
+        if self.is_stopping || (look.due > now && !(has_grown && self.store.usage(id).live.bytes > max_bytes)) {
             return;
         }
         let retained = self.retained(queue);
         let excess = self.store.excess(id, &retained, max_age.map_or(0, |age| now.saturating_sub(age)), max_bytes);
         let is_unfinished = excess.next_timestamp.is_none() && retained.first_from(excess.end).is_some();
         self.retention.needs_tick |= is_unfinished && self.store.damage(id).is_none();
-        *due = excess
+        look.due = excess
             .next_timestamp
             .map_or(0, |oldest| oldest.saturating_add(max_age.unwrap_or(u64::MAX)).saturating_add(1));
         // Only one past a message, since a reader may go on from anywhere in the gap that follows it.
@@ -102,6 +120,9 @@ impl Engine {
         let (name, next) = (&address.definition.name, address.next_offset);
         let out_of_range =
             |problem: String| Err(Code::OffsetOutOfRange.because(format!("the address {name:?} {problem}")).into());
+        if is_pattern(name) {
+            return out_of_range("is a wildcard, and only the addresses that it matches can be replayed".to_owned());
+        }
         let Some(queue) = self.retention_of(id) else {
             return out_of_range("retains no messages: set retention-bytes or retention-time".to_owned());
         };
@@ -117,7 +138,7 @@ impl Engine {
                 let (retained, applied) = (self.retained(queue), next - address.pending.count);
                 match self.store.seek(id, &retained, time) {
                     // Those that are not applied yet have arrived just now.
-                    Ok(found) => Ok(found.unwrap_or(if time > self.now.epoch_ms { next } else { applied })),
+                    Ok(found) => Ok(found.unwrap_or(if time > self.retention.arrived_at { next } else { applied })),
                     Err(Unavailable::Loading) => Err(Setback::Wait(Wait::Read)),
                     Err(Unavailable::Damaged(damage)) => Err(Code::Damaged.because(damage.to_string()).into()),
                 }

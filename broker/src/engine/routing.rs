@@ -267,8 +267,8 @@ impl Engine {
             address.pending += Tally::of(&message);
             if address.retention.is_some() {
                 // Seeking needs times that rise with offsets, which those of a transaction's sends do not.
-                message.header.timestamp = self.now.epoch_ms;
-                self.retention.needs_tick = true;
+                message.header.timestamp = message.header.timestamp.max(self.retention.arrived_at);
+                (self.retention.arrived_at, self.retention.needs_tick) = (message.header.timestamp, true);
             }
             if !is_durable && offset >= address.leased_until && address.definition.lifetime.is_durable() {
                 address.leased_until = offset + LEASE;

@@ -26,9 +26,11 @@ impl Engine {
         }
         let (end, mut selector) = (address.next_offset, subscribe.selector.clone());
         self.may_have_slow_consumers |= address.settings.slow_consumer_threshold.is_some();
+        let named = subscribe.named.as_ref().and_then(|named| self.state.queue_names.get(&named.queue));
+        let is_replay = subscribe.start.is_some() || named.is_some_and(|queue| address.replays.contains(queue));
         let wants_copy = route.via == Via::Kind(RoutingType::Multicast)
             || (route.via == Via::BothKinds && subscribe.named.is_some())
-            || (subscribe.start.is_some() && subscribe.from.is_some());
+            || (is_replay && subscribe.from.is_some());
         let queue_id = match route.via {
             _ if wants_copy => {
                 // It filters at routing, so that what it does not want is never stored for it.
@@ -71,6 +73,9 @@ impl Engine {
                 if let Some(consumer) = session.consumers.get_mut(&id.subscription) {
                     consumer.is_active = true;
                     engine.offer_turn(id, consumer);
+                    if consumer.is_forwarder {
+                        engine.locate(session, id.subscription);
+                    }
                 }
             });
         });

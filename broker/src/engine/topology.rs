@@ -154,6 +154,9 @@ impl Engine {
         let AddressDefinition { name, lifetime, .. } = self.state.addresses[&id].definition.clone();
         self.forget_temporary(&name, id);
         self.commit.propose(Record::DeleteAddress(id), lifetime.is_durable());
+        if self.state.addresses[&id].producers.len() > 0 {
+            self.after_commit(Engine::count_producers);
+        }
         self.sessions.waiting.extend(std::mem::take(&mut self.state.address_mut(id).waiters));
         self.sessions.should_retry = true;
     }

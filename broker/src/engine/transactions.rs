@@ -1,24 +1,24 @@
 //! Transactions over sends and settlements. Offsets are taken at commit, so an open one holds up nobody.
 //!
 //! A small transaction waits in memory and commits as part of one journal batch, which is atomic. A large one
-//! is staged as it grows. One record commits it; its sends are then moved to their addresses, round by round, and
-//! after a crash that goes on before any client is served.
+//! is staged as it grows. One record commits it, and its sends are then [published](super::publications).
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use spillway_message::{Header, Malformed, Message, StageId};
-use spillway_paging::{Tally, Unavailable};
+use spillway_paging::Tally;
 
 use super::Engine;
 use super::admission::Obstacle;
 use super::consumers::Held;
-use super::idempotence::{Drafts, add_to_drafts};
+use super::idempotence::Drafts;
 use super::lines::{Wait, Waiter};
-use super::routing::{Create, Origin, Route};
-use super::sessions::{Session, SessionId, Setback};
-use crate::state::{AddressId, Queue, Record, Return, STAGING};
+use super::publications::Publication;
+use super::routing::{Create, Route};
+use super::sessions::{Session, Setback};
+use crate::state::{AddressId, Queue, Record, Return};
 use crate::{
     Code, Config, Destination, IdMap, LineId, OnRefusal, Outcome, QueueId, Refusal, Stamp, SubscriptionId,
     TransactionId,
@@ -27,9 +27,7 @@ use crate::{
 /// What one transaction keeps in memory before its sends are staged.
 const MAX_BUFFERED: u64 = 1 << 20;
 const MAX_SETTLEMENTS: usize = 5_000_000;
-/// What one round publishes.
-const ROUND_BYTES: u64 = 1 << 20;
-const SEND_OVERHEAD: u64 = 160;
+pub const SEND_OVERHEAD: u64 = 160;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settlement {
@@ -88,21 +86,11 @@ impl Transaction {
     }
 }
 
-/// A committed stage whose sends are on their way to their addresses.
-struct Publication {
-    stage: StageId,
-    bodies: Vec<StageId>,
-    /// Goes on when it is done.
-    waiter: Option<Waiter>,
-    /// Its last records have been applied.
-    is_due: bool,
-}
-
 #[derive(Default)]
 pub struct Transactions {
     /// What all open transactions hold in memory.
     pub memory: u64,
-    publications: VecDeque<Publication>,
+    pub publications: VecDeque<Publication>,
     pub is_recovering: bool,
     pub has_work: bool,
     /// Some may be open, and so may time out.
@@ -159,7 +147,7 @@ impl Engine {
         }
         plan.iter().for_each(|leg| *transaction.sent.entry(leg.address).or_default() += Tally::of(message));
         if let Some(Stamp::Sequenced(send)) = stamp {
-            add_to_drafts(&mut transaction.drafts, route.address, send);
+            self.add_to_drafts(&mut transaction.drafts, route.address, send);
         }
         transaction.sent_bytes += message.size();
         transaction.buffered += weight;
@@ -225,7 +213,7 @@ impl Engine {
     }
 
     /// A temporary destination that has gone since the send has taken its messages with it, this one included.
-    fn resolve_committed(&mut self, to: &Destination) -> Result<Option<Route>, Refusal> {
+    pub(super) fn resolve_committed(&mut self, to: &Destination) -> Result<Option<Route>, Refusal> {
         match self.resolve(to, Create::Always) {
             Err(refusal) if refusal.code == Code::NotFound => Ok(None),
             resolved => resolved.map(Some),
@@ -296,6 +284,7 @@ impl Engine {
     pub(super) fn abort(&mut self, session: &mut Session, id: TransactionId) {
         let Some(transaction) = session.transactions.remove(&id) else { return };
         self.transactions.memory -= transaction.memory();
+        self.drop_drafts(transaction.drafts);
         transaction.bodies.into_iter().chain(transaction.stage).for_each(|stage| self.unuse_after_commit(stage));
         for Settlement { queue, subscription, offset, held, is_final, .. } in transaction.settlements.into_iter().rev()
         {
@@ -308,117 +297,5 @@ impl Engine {
                 None => self.give_back(queue, offset, held, Return::Seen),
             }
         }
-    }
-
-    /// After a restart: committed stages are published, and every stage that nothing uses is dropped.
-    pub(super) fn resume_transactions(&mut self) {
-        for (&id, stage) in &mut self.state.stages {
-            if stage.is_committed {
-                stage.users += 1;
-                self.transactions.publications.push_back(Publication {
-                    stage: id,
-                    bodies: Vec::new(),
-                    waiter: None,
-                    is_due: true,
-                });
-            }
-            self.state.agenda.unused_stages.push(id);
-        }
-        self.transactions.is_recovering = !self.transactions.publications.is_empty();
-    }
-
-    fn await_round(&mut self, publication: Publication) {
-        let stage = publication.stage;
-        self.transactions.publications.push_back(Publication { is_due: false, ..publication });
-        self.after_commit(move |engine| {
-            engine
-                .transactions
-                .publications
-                .iter_mut()
-                .filter(|waiting| waiting.stage == stage)
-                .for_each(|waiting| waiting.is_due = true);
-            engine.transactions.has_work = true;
-        });
-    }
-
-    pub(super) fn run_publications(&mut self) {
-        self.transactions.has_work = false;
-        for _ in 0..self.transactions.publications.len() {
-            let publication = self.transactions.publications.pop_front().expect("counted above");
-            if !publication.is_due {
-                self.transactions.publications.push_back(publication);
-            } else if self.state.stages[&publication.stage].entries.is_empty() {
-                publication
-                    .bodies
-                    .into_iter()
-                    .chain([publication.stage])
-                    .for_each(|stage| self.state.unuse_stage(stage));
-                publication.waiter.map(|waiter| self.resume_line(waiter));
-            } else {
-                let session = publication.waiter.map(|waiter| waiter.session);
-                match self.publish_round(publication.stage, session) {
-                    Ok(true) => self.await_round(publication),
-                    Ok(false) => self.transactions.publications.push_back(publication),
-                    Err(refusal) => {
-                        // The stage stays as it is, so the next start or a repair finds all that is left of it.
-                        tracing::error!("a committed transaction cannot be published: {refusal}");
-                        if self.transactions.is_recovering {
-                            // Any body without a user may be one of its own.
-                            self.state.stages.values_mut().for_each(|stage| stage.users = stage.users.max(1));
-                        }
-                        self.with_session(session.unwrap_or_default(), |engine, session| {
-                            engine.refuse(session, None, refusal)
-                        });
-                    }
-                }
-            }
-        }
-        if self.transactions.is_recovering && self.transactions.publications.is_empty() {
-            (self.transactions.is_recovering, self.transactions.has_work) = (false, true);
-        }
-    }
-
-    /// Proposes the next sends together with their removal from the stage. Returns whether there were any.
-    fn publish_round(&mut self, stage: StageId, session: Option<SessionId>) -> Result<bool, Refusal> {
-        let client_id = session.and_then(|id| self.sessions.by_id.get(&id)?.client_id.clone());
-        let origin = Origin { session, client_id: client_id.as_deref() };
-        let (mut below, mut bytes) = (0, 0);
-        let mut result = Ok(());
-        while bytes < ROUND_BYTES
-            && let Some(offset) = self.state.stages[&stage].entries.first_from(below)
-        {
-            match self.publish_entry(offset, origin) {
-                Ok(Some(size)) => (below, bytes) = (offset + 1, bytes + size),
-                stopped => {
-                    result = stopped.map(drop);
-                    break;
-                }
-            }
-        }
-        if below == 0 {
-            return result.map(|()| false);
-        }
-        self.commit.propose(Record::Unstage { stage, below }, true);
-        self.commit.allow_cut();
-        Ok(true)
-    }
-
-    /// Returns the entry's size, or `None` if it has to wait.
-    fn publish_entry(&mut self, offset: u64, origin: Origin) -> Result<Option<u64>, Refusal> {
-        let entry = match self.store.read(STAGING, offset) {
-            Ok(view) => view.get(offset).ok_or(Malformed).and_then(unwrap),
-            Err(Unavailable::Loading) => return Ok(None),
-            Err(Unavailable::Damaged(damage)) => return Err(Code::Damaged.because(damage.to_string())),
-        };
-        let (to, message) = entry.map_err(|error| Code::Damaged.because(error.to_string()))?;
-        let size = message.encoded_len() as u64 + SEND_OVERHEAD;
-        match self.resolve_committed(&to)? {
-            Some(route) if self.store.is_congested(route.address) => return Ok(None),
-            Some(route) if message.header.durable || !self.transactions.is_recovering => {
-                self.accept_committed(route, message, origin)
-            }
-            _ => {}
-        }
-        Ok(Some(size))
     }
 }

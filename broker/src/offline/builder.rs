@@ -14,7 +14,7 @@ use spillway_settings::{Overrides, check_match};
 use super::lines::{Base64, Bodies, Line, NOT_IN_BROKER_LINE, VERSION, fields_of, outline};
 use super::{Error, config, ensure};
 use crate::IdMap;
-use crate::state::{Record, STAGING, State, Target};
+use crate::state::{Intake, Record, STAGING, State, Target};
 use crate::storage::{Checkpoint, run_tasks};
 
 /// Leaves room to count on from any id or offset.
@@ -52,10 +52,16 @@ impl<'a> Builder<'a> {
             Line::Address(image) => {
                 self.define("address", image.id, &image.definition.name)?;
                 check_number(image.next_offset)?;
+                ensure(image.producers.are_valid(), || "a producer's next sequence is not from 1 to 2^63".into())?;
                 self.outline()?.addresses.push(*image);
             }
             Line::Queue(image) => {
-                self.define("queue", image.id, &image.definition.name)?;
+                match image.definition.intake {
+                    Intake::Retention => {
+                        self.define("retention of", image.id, &image.definition.address.to_string())?
+                    }
+                    _ => self.define("queue", image.id, &image.definition.name)?,
+                }
                 self.expect("address", image.definition.address)?;
                 ensure(image.definition.is_durable(), || "the queue's lifetime is not a durable one".into())?;
                 ensure(image.backlog.lanes.is_empty(), || "lanes must be empty: messages name their queues".into())?;

@@ -12,7 +12,9 @@ use spillway_paging::{LogId, OffsetSet, Store};
 use spillway_settings::RoutingType;
 
 use super::contents::{Block, Source};
-use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, Record, STAGING, State, Target};
+use crate::state::{
+    Address, AddressDefinition, AddressId, Intake, Lifetime, QueueDefinition, Record, STAGING, State, Target,
+};
 use crate::{IdMap, QueueId};
 
 pub struct Mender {
@@ -75,7 +77,10 @@ impl Mender {
             Record::CreateQueue { id, definition } => {
                 self.on_created(*id);
                 self.invent_address(state, store, definition.address);
-                if let Some(old) = state.queue_names.remove(&definition.name) {
+                if definition.intake == Intake::Retention {
+                    let old = state.addresses[&definition.address].retention;
+                    old.into_iter().for_each(|old| state.apply(store, Record::DeleteQueue(old), 0));
+                } else if let Some(old) = state.queue_names.remove(&definition.name) {
                     let name = self.rename("queue", &mut state.queue_mut(old).definition.name, old);
                     state.queue_names.insert(name, old);
                 }
@@ -117,7 +122,7 @@ impl Mender {
         let name = format!("recovered.{id}");
         self.notes.push(format!("the name of queue {id} is lost; its messages are in the queue {name:?}"));
         // As one more anycast queue, it would take new messages away from the others.
-        let is_alone = state.addresses[&address].holders.is_empty();
+        let is_alone = state.addresses[&address].bound_queues().next().is_none();
         let routing = if is_alone { RoutingType::Anycast } else { RoutingType::Multicast };
         let definition =
             Box::new(QueueDefinition::new(&name, address, routing, Lifetime::Declared, &Default::default()));
@@ -146,13 +151,17 @@ impl Mender {
                 if !message.header.durable || history.appended.get(&log).is_some_and(|set| set.contains(*offset)) {
                     continue;
                 }
-                if state.addresses.get(&log).is_none_or(|address| address.holders.is_empty()) {
+                let is_retained = |id: QueueId| state.queues[&id].floor() <= *offset;
+                let has_holder = |address: &Address| {
+                    address.bound_queues().next().is_some() || address.retention.is_some_and(is_retained)
+                };
+                if !state.addresses.get(&log).is_some_and(has_holder) {
                     let id = state.new_id();
                     self.invent_queue(state, store, id, log);
                 }
                 for id in &state.addresses[&log].holders {
-                    if !history.removed.get(id).is_some_and(|set| set.contains(*offset)) {
-                        let queue = state.queues.get_mut(id).expect("a holder exists");
+                    let queue = state.queues.get_mut(id).expect("a holder exists");
+                    if queue.floor() <= *offset && !history.removed.get(id).is_some_and(|set| set.contains(*offset)) {
                         queue.backlog.add(*offset, message.header.priority, false);
                     }
                 }

@@ -10,7 +10,7 @@ use super::batches::Step;
 use super::contents::{Block, Source};
 use super::lines::{Base64, Bodies, Line, definitions};
 use super::{Contents, Error, Progress};
-use crate::state::{Record, STAGING};
+use crate::state::{Intake, Record, STAGING};
 
 const PROGRESS_EVERY: u64 = 256;
 const RUNS_SHOWN: usize = 20;
@@ -193,8 +193,12 @@ impl Reader<'_> {
         for queue in state.queues.values() {
             let lost = queue.backlog.among(&self.cursors[&queue.definition.address].wanted);
             if !lost.is_empty() {
-                let (count, name) = (lost.len(), &queue.definition.name);
-                losses.push(format!("the queue {name:?} has lost {count} messages, at offsets {}", describe(&lost)));
+                let (holder, name) = match queue.definition.intake {
+                    Intake::Retention => ("retention of", &state.addresses[&queue.definition.address].definition.name),
+                    _ => ("queue", &queue.definition.name),
+                };
+                let count = lost.len();
+                losses.push(format!("the {holder} {name:?} has lost {count} messages, at offsets {}", describe(&lost)));
             }
         }
         for (id, stage) in state.stages.iter().filter(|(_, stage)| stage.is_committed) {

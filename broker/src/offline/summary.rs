@@ -8,7 +8,7 @@ use spillway_paging::OffsetSet;
 
 use super::Contents;
 use super::contents::Source;
-use crate::state::{AddressId, Queue};
+use crate::state::{AddressId, Intake, Queue};
 
 impl Display for Contents {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
@@ -24,6 +24,10 @@ impl Display for Contents {
             let (name, next) = (&address.definition.name, address.next_offset.max(address.leased_until));
             let blocked = if address.is_blocked_by_hand { ", blocked" } else { "" };
             writeln!(out, "address {name:?} (id {id}): next offset {next}, {} pages{blocked}", self.page_count(id))?;
+            if address.producers.len() > 0 {
+                let (producers, bridges) = (address.producers.by_id.len(), address.producers.forwarders.len());
+                writeln!(out, "  {producers} idempotent producers, {bridges} sources of bridges")?;
+            }
             address.holders.iter().try_for_each(|id| write_queue(out, *id, &self.state.queues[id]))?;
         }
         let mut stages = Vec::from_iter(&self.state.stages);
@@ -49,7 +53,12 @@ impl Contents {
 
 fn write_queue(out: &mut Formatter, id: u64, queue: &Queue) -> fmt::Result {
     let Queue { definition, backlog, .. } = queue;
-    write!(out, "  queue {:?} (id {id}, {}): {} messages", definition.name, definition.routing, backlog.len())?;
+    match definition.intake {
+        Intake::Routed => write!(out, "  queue {:?} (id {id}, {})", definition.name, definition.routing)?,
+        Intake::Replay => write!(out, "  queue {:?} (id {id}, replay)", definition.name)?,
+        Intake::Retention => write!(out, "  retention (id {id})")?,
+    }
+    write!(out, ": {} messages", backlog.len())?;
     if let Some(first) = backlog.held().filter_map(OffsetSet::first).min() {
         write!(out, " from offset {first}")?;
     }

@@ -172,13 +172,11 @@ impl State {
         let address = queue.definition.address;
 
         // Subscribers tend to acknowledge in the order in which they were served, so the newest is asked first.
-        let mut freed: SmallVec<[Range<u64>; 2]> = smallvec![offsets];
+        let (end, mut freed): (_, SmallVec<[Range<u64>; 2]>) = (offsets.end, smallvec![offsets]);
         let others = self.addresses[&address].holders.iter().rev().filter(|&&other| other != id);
-        for other in
-            others.map(|other| &self.queues[other]).filter(|other| other.definition.intake != Intake::Retention)
-        {
+        for other in others.map(|other| &self.queues[other]).filter(|other| other.awaits_from() < end) {
             for held in other.backlog.held() {
-                freed = freed.into_iter().flat_map(|run| without(run, held)).collect();
+                freed = freed.into_iter().flat_map(|run| without(run, held, other.awaits_from())).collect();
             }
             if freed.is_empty() {
                 return;
@@ -200,30 +198,26 @@ impl State {
         *why.map_or(&mut address.counts.deleted, |why| queue.counts.removed(why)) +=
             if why.is_none() && is_copy { 0 } else { freed.len() };
         let address = queue.definition.address;
-        let holders = self.addresses[&address].holders.iter().map(|holder| &self.queues[holder]);
-        for holder in holders.filter(|holder| holder.definition.intake != Intake::Retention) {
-            holder.backlog.held().for_each(|held| freed.remove_all(held));
-        }
+        self.remove_awaited(address, &mut freed);
         freed.runs().for_each(|run| self.let_go(store, address, run, None));
     }
 
-    /// No queue that has a name holds these messages any more.
+    /// A queue has let go of these messages, and any other holds them only as history.
     #[inline]
     fn let_go(&mut self, store: &mut Store, id: AddressId, offsets: Range<u64>, size: Option<u64>) {
         if self.agenda.relieved.last() != Some(&id) {
             self.agenda.relieved.push(id);
         }
         let holders = &self.addresses[&id].holders;
-        if holders.len() == 1 && self.queues[&holders[0]].definition.intake == Intake::Routed {
+        if holders.len() == 1 {
             return self.release(store, id, offsets, size);
         }
         let holders = holders.iter().map(|holder| &self.queues[holder]);
         let mut freed: SmallVec<[Range<u64>; 2]> = smallvec![offsets.clone()];
-        for retained in holders
-            .filter(|holder| holder.definition.intake == Intake::Retention)
-            .flat_map(|holder| holder.backlog.held())
+        for held in
+            holders.filter(|holder| holder.awaits_from() > offsets.start).flat_map(|holder| holder.backlog.held())
         {
-            freed = freed.into_iter().flat_map(|run| without(run, retained)).collect();
+            freed = freed.into_iter().flat_map(|run| without(run, held, 0)).collect();
         }
         let mut start = offsets.start;
         for run in freed.into_iter().chain(std::iter::once(offsets.end..offsets.end)) {
@@ -290,14 +284,15 @@ impl State {
     }
 }
 
-/// The parts of `run` that are not in `set`.
-pub(super) fn without(run: Range<u64>, set: &OffsetSet) -> SmallVec<[Range<u64>; 2]> {
-    match set.count_in(run.clone()) {
+/// The parts of `run` that are not in `set`, of which only the offsets from `from` on count.
+pub(super) fn without(run: Range<u64>, set: &OffsetSet, from: u64) -> SmallVec<[Range<u64>; 2]> {
+    let counted = from.clamp(run.start, run.end)..run.end;
+    match set.count_in(counted.clone()) {
         0 => smallvec![run],
         all if all == run.end - run.start => SmallVec::new(),
         _ => {
             let mut start = run.start;
-            let taken = set.runs_in(run.clone()).chain(std::iter::once(run.end..run.end));
+            let taken = set.runs_in(counted).chain(std::iter::once(run.end..run.end));
             taken
                 .map(|taken| std::mem::replace(&mut start, taken.end)..taken.start)
                 .filter(|gap| !gap.is_empty())

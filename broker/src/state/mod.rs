@@ -19,7 +19,7 @@ use std::ops::Range;
 
 pub use address::{Address, AddressDefinition, Alarm, Full, Onward};
 pub use backlog::Backlog;
-pub use producers::{Producers, Sequences, is_resend, out_of_sequence};
+pub use producers::{Producer, Producers, Sequences, is_resend, out_of_sequence};
 pub use queue::{Intake, Lifetime, Local, Queue, QueueDefinition, QueueOptions};
 pub use record::{Record, Removal, Return, Target};
 use serde::{Deserialize, Serialize};

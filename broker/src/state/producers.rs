@@ -146,6 +146,11 @@ impl Producers {
         self.forwarders.retain(|_, forwarder| forwarder.used_at >= before || !forwarder.proposed.is_empty());
     }
 
+    /// For those that come from outside.
+    pub fn are_valid(&self) -> bool {
+        self.by_id.values().all(|known| known.applied.as_ref().is_some_and(|sent| (1..=1 << 63).contains(&sent.next)))
+    }
+
     /// Without what is only proposed.
     pub fn image(&self) -> Producers {
         let mut image = self.clone();

@@ -220,6 +220,12 @@ impl Queue {
         }
     }
 
+    /// What it holds below this offset is history, which counts against no limit.
+    #[inline]
+    pub fn awaits_from(&self) -> u64 {
+        if self.definition.intake == Intake::Retention { u64::MAX } else { self.backlog.recalled_below }
+    }
+
     pub fn floor(&self) -> u64 {
         self.backlog.floor.max(self.proposed_floor)
     }

@@ -8,7 +8,7 @@ use super::apply::without;
 use super::{AddressId, Intake, State};
 use crate::QueueId;
 
-/// Live messages that every queue has finished with once. They are retained, or being replayed.
+/// Live messages that queues hold only as history: they are retained, or being replayed.
 /// They count against no limit, so a reader of history cannot make an address block or drop.
 #[derive(Debug, Default)]
 pub struct Kept {
@@ -30,10 +30,10 @@ impl Kept {
 }
 
 impl State {
-    /// No queue but the one of retention holds these messages.
+    /// These messages are held only as history.
     pub(super) fn keep(&mut self, store: &Store, id: AddressId, offsets: Range<u64>, size: Option<u64>) {
         let kept = &mut self.address_mut(id).kept;
-        for run in without(offsets, &kept.offsets) {
+        for run in without(offsets, &kept.offsets, 0) {
             kept.bytes += size.map_or_else(|| store.measure(id, run.clone()), |size| size * (run.end - run.start));
             kept.offsets.insert_range(run);
         }
@@ -43,19 +43,31 @@ impl State {
         }
     }
 
-    /// After a restart.
-    pub fn find_kept(&mut self, store: &Store, id: AddressId) {
-        let holders = || self.addresses[&id].holders.iter().map(|queue| &self.queues[queue]);
-        let mut kept = OffsetSet::default();
-        if holders().any(|queue| queue.definition.intake == Intake::Retention || queue.backlog.recalled_below > 0) {
-            holders().flat_map(|queue| queue.backlog.held()).for_each(|lane| kept.insert_all(lane));
-            for queue in holders().filter(|queue| queue.definition.intake != Intake::Retention) {
-                for mut lane in queue.backlog.held().cloned() {
-                    lane.remove_range(0..queue.backlog.recalled_below);
-                    kept.remove_all(&lane);
+    /// Takes out the messages that a queue of the address has yet to finish with for the first time.
+    pub(super) fn remove_awaited(&self, id: AddressId, offsets: &mut OffsetSet) {
+        for queue in self.addresses[&id].holders.iter().map(|queue| &self.queues[queue]) {
+            for held in queue.backlog.held() {
+                match queue.awaits_from() {
+                    0 => offsets.remove_all(held),
+                    u64::MAX => {}
+                    from => {
+                        let mut awaited = held.clone();
+                        awaited.remove_range(0..from);
+                        offsets.remove_all(&awaited);
+                    }
                 }
             }
         }
+    }
+
+    /// After a restart.
+    pub fn find_kept(&mut self, store: &Store, id: AddressId) {
+        let holders = self.addresses[&id].holders.iter().map(|queue| &self.queues[queue]);
+        let mut kept = OffsetSet::default();
+        for queue in holders.filter(|queue| queue.awaits_from() > 0) {
+            queue.backlog.held().for_each(|lane| kept.insert_all(lane));
+        }
+        self.remove_awaited(id, &mut kept);
         self.address_mut(id).kept = Kept::default();
         kept.runs().for_each(|run| self.keep(store, id, run, None));
     }

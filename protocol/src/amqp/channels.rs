@@ -27,6 +27,8 @@ pub struct Channel {
     pub outgoing: VecDeque<Outgoing>,
     pub sending: Option<Box<Sending>>,
     pub is_ready: bool,
+    /// Only that of a bridge, which has one link.
+    pub awaits_credit: bool,
     /// A link's deliveries stay in these two until the client detaches it.
     pub unsettled: Unsettled,
     /// Unsettled too, but with an outcome in an open transaction.
@@ -140,6 +142,7 @@ impl Amqp {
     fn on_flow(&mut self, id: ChannelId, link: Option<LinkId>, flow: &Flow) {
         let channel = self.channel_mut(id);
         channel.window = remaining(flow.incoming_window, flow.next_incoming_id, channel.next_outgoing_id);
+        channel.awaits_credit = false;
         self.make_ready(id);
         if let Some(link) = link {
             match &mut self.links.get_mut(&link).expect("a link that has a handle").kind {

@@ -74,9 +74,10 @@ pub fn header_of(
         milliseconds(sections.annotations.get(annotation::DELIVERY_TIME)).or_else(by_delay).unwrap_or(0);
     let numbering = special::read_properties(sections.application_properties.entries(), &mut header)?;
     Ok(match message.delivery_annotations.get(annotation::FORWARDED) {
-        Value::Null => {
-            (header, numbering.map(|numbering| last_producer.stamp(numbering, special::checksum_of(sections.tail))))
-        }
+        Value::Null => (
+            header,
+            numbering.map(|numbering| last_producer.stamp(numbering, special::checksum_of(sections.content()))),
+        ),
         // The first broker has checked its numbers, and waited for its time.
         value => (
             Header { deliver_at: 0, ..header },

@@ -94,7 +94,7 @@ impl Channel {
                 self.window > 0
                     && (!sending.pieces.is_empty() || sending.chunks.as_ref().is_some_and(ChunkReader::has_chunk))
             }
-            (None, Some(Outgoing::Message(_))) => self.window > 0,
+            (None, Some(Outgoing::Message(_))) => self.window > 0 && !self.awaits_credit,
             (None, next) => next.is_some(),
         }
     }
@@ -189,6 +189,12 @@ impl Amqp {
         let link = self.links.get_mut(&link_id).expect("deliveries go with their link");
         let Kind::Consumer(consumer) = &mut link.kind else { unreachable!("deliveries go with their consumer") };
         let delivery = match outgoing {
+            // Released, it could be overtaken by one that is on its way from the engine.
+            Outgoing::Message(_) if consumer.credit == 0 && self.bridge.is_some() => {
+                channel.outgoing.push_front(outgoing);
+                channel.awaits_credit = true;
+                return false;
+            }
             Outgoing::Message(delivery) => delivery,
             Outgoing::Drained { token, .. } => {
                 if token == consumer.flows {
@@ -206,9 +212,9 @@ impl Amqp {
             finish(&mut self.session, &delivery);
             return true;
         }
-        if delivery.message.sections.len() as u64 + delivery.message.large.map_or(0, |body| body.len)
-            > consumer.max_message_size
-        {
+        let rest = convert::write_head(&delivery, consumer.marks, self.epoch_ms, &mut self.scratch);
+        let large = delivery.message.large;
+        if (self.scratch.len() + rest.len()) as u64 + large.map_or(0, |body| body.len) > consumer.max_message_size {
             let reason =
                 format!("the message is larger than the {} bytes that the target takes", consumer.max_message_size);
             self.session.push(Op::Explain { queue: delivery.queue, offset: delivery.offset, reason }, false);
@@ -221,13 +227,12 @@ impl Amqp {
         }
         (consumer.credit, consumer.delivery_count) = (consumer.credit - 1, consumer.delivery_count.wrapping_add(1));
 
-        let (handle, is_settled, large) = (link.handle, consumer.is_presettled, delivery.message.large);
+        let (handle, is_settled) = (link.handle, consumer.is_presettled);
         let is_acknowledged_here = is_settled && !consumer.is_browser;
         let number = match is_settled || consumer.is_browser {
             true => channel.unsettled.skip(),
             false => channel.unsettled.add(link_id, delivery.queue, delivery.offset),
         };
-        let rest = convert::write_head(&delivery, consumer.marks, self.epoch_ms, &mut self.scratch);
         let (tag, mut pieces) = (number.to_be_bytes(), [&self.scratch[..], rest]);
         let transfer =
             Transfer { delivery_tag: Some(&tag), more: large.is_some(), ..transfer(handle, number, is_settled) };

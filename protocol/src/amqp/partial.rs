@@ -146,7 +146,7 @@ impl Amqp {
         let kept = &transferred.stored[..transferred.stored.len() - transferred.sections.separable_len()];
         let (header, stamp) = self.header_of(partial.arrival, &transferred)?;
         let mut checksum = matches!(stamp.as_deref(), Some(Stamp::Sequenced(_))).then(special::new_checksum);
-        let start_of_body = &kept[transferred.stored.len() - transferred.sections.tail.len()..];
+        let start_of_body = &kept[transferred.stored.len() - transferred.sections.content().len()..];
         checksum.iter_mut().for_each(|checksum| checksum.update(start_of_body));
         partial.upload =
             Some(Upload { id: self.new_id(), route, head: Message::new(header, kept.to_vec()), stamp, checksum });

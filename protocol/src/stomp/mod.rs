@@ -6,6 +6,7 @@
 mod convert;
 mod frames;
 mod output;
+mod subscriptions;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

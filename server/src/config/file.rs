@@ -156,6 +156,8 @@ impl File<'_> {
     fn syntax_error(&self, error: &toml::de::Error) -> Error {
         let line = self.line_at(error.span().map_or(0, |span| span.start));
         let source = self.text.lines().nth(line - 1).unwrap_or_default().trim();
+        // A URL may hold a password.
+        let source = source.split_inclusive("://").next().unwrap_or_default();
         let excerpt: String = source.chars().filter(|c| !c.is_control()).take(80).collect();
         anyhow!("{}, line {line}: {}, in: {excerpt}", self.path.display(), error.message())
     }

@@ -54,7 +54,12 @@ pub const BRIDGE: &[Field<BridgeSpec>] = &[
 /// An error never shows the value, which may hold a password.
 fn set_target(bridge: &mut BridgeSpec, value: &Value) -> anyhow::Result<()> {
     let endpoint = value.as_str().filter(|url| url.starts_with("amqp://")).and_then(|url| url.parse::<Endpoint>().ok());
-    let endpoint = endpoint.context("expected amqp://HOST:PORT or amqp://USER:PASSWORD@HOST:PORT")?;
+    // A `/`, `?` or `#` in a password would make its start the port, which is shown.
+    let has_only_authority = value
+        .as_str()
+        .is_some_and(|url| !url.trim_start_matches("amqp://").trim_end_matches('/').contains(['/', '?', '#']));
+    let forms = "expected amqp://HOST:PORT or amqp://USER:PASSWORD@HOST:PORT, with the login percent-encoded";
+    let endpoint = endpoint.filter(|_| has_only_authority).context(forms)?;
     (bridge.target, bridge.login) = (endpoint.address, endpoint.login);
     Ok(())
 }
