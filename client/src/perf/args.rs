@@ -43,6 +43,12 @@ pub struct PerfArgs {
     /// Let the broker keep the messages in memory only
     #[arg(long)]
     pub(super) non_persistent: bool,
+    /// Give every send a producer id and a sequence
+    #[arg(long)]
+    pub(super) idempotent: bool,
+    /// Have each consumer replay for itself, from first, next, an offset or an RFC 3339 time
+    #[arg(long, value_name = "START")]
+    pub(super) from_offset: Option<String>,
     /// The most unacknowledged messages of each subscription
     #[arg(long, value_name = "N", default_value = "1000")]
     pub(super) prefetch: NonZeroU64,
@@ -90,8 +96,13 @@ impl PerfArgs {
         Ok(())
     }
 
-    pub(super) fn is_topic(&self) -> bool {
+    fn is_topic(&self) -> bool {
         self.destination.starts_with("/topic/")
+    }
+
+    /// Whether consumers share nothing, and each gets every message.
+    pub(super) fn gives_copies(&self) -> bool {
+        self.is_topic() || self.from_offset.is_some()
     }
 
     pub(super) fn lanes(&self) -> usize {
@@ -109,15 +120,15 @@ impl PerfArgs {
         }
     }
 
-    /// An *audience* gets each message once: a queue with all its consumers, or one subscription to a topic.
+    /// An *audience* gets each message once: a queue with all its consumers, or one subscription to a topic or replay.
     pub(super) fn audience_of(&self, subscription: usize) -> usize {
-        if self.is_topic() { subscription } else { subscription % self.queues }
+        if self.gives_copies() { subscription } else { subscription % self.queues }
     }
 
     /// The audiences that must get the messages of a lane.
     pub(super) fn audiences_of(&self, lane: usize) -> impl ExactSizeIterator<Item = usize> + use<> {
         let audiences =
-            if self.is_topic() { self.subscriptions() } else { self.subscriptions().min(self.queues.get()) };
+            if self.gives_copies() { self.subscriptions() } else { self.subscriptions().min(self.queues.get()) };
         (lane % self.queues..audiences).step_by(self.queues.get())
     }
 

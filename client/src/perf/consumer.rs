@@ -34,6 +34,7 @@ impl Consumer {
             (0, _) | (_, AckMode::Auto) => Window::Unlimited,
             _ => Window::Bytes(args.prefetch.get().saturating_mul(args.size as u64 + HEADER_BYTES)),
         };
+        let start = args.from_offset.clone().map(|start| ("from-offset".to_owned(), start));
         let subscribe = |(id, subscription)| {
             let durable = args.durable.then(|| format!("perf-{subscription}"));
             let request = Subscription {
@@ -44,7 +45,7 @@ impl Consumer {
                 selector: args.selector.as_deref(),
                 durable: durable.as_deref(),
                 browse: false,
-                headers: &[],
+                headers: start.as_slice(),
             };
             protocol.subscribe(id, &request);
             Feed {

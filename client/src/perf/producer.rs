@@ -33,7 +33,10 @@ pub struct Producer {
 impl Producer {
     pub fn new(index: usize, args: &PerfArgs, protocol: &mut dyn Protocol) -> Result<Producer> {
         let open = |lane| {
-            protocol.open_sender(&args.destination_of(lane), !args.non_persistent, &args.headers)?;
+            let mut headers = args.headers.clone();
+            // New in each run, so that its numbers start at 0.
+            headers.extend(args.idempotent.then(|| ("producer-id".into(), format!("perf-{:x}", fastrand::u64(..)))));
+            protocol.open_sender(&args.destination_of(lane), !args.non_persistent, &headers)?;
             Ok(Lane { id: lane as u32, sent: 0, audiences: args.audiences_of(lane).len() as u64 })
         };
         Ok(Producer {
@@ -97,6 +100,7 @@ impl Producer {
             body: [if in_header { &[] } else { &sealed }, payload],
             text: false,
             header: in_header.then(|| (stamp::HEADER, stamp::to_text(&sealed, &mut text))),
+            sequence: shared.args.idempotent.then_some(lane.sent),
             transaction: self.transaction,
             confirm: self.transaction.is_none().then_some(self.sent),
         });

@@ -173,7 +173,7 @@ impl<'a> Run<'a> {
         }
         if args.producers == 0 {
             // Competing consumers that stop early hand back what they held, which looks like gaps.
-            let competing = !args.is_topic() && args.consumers > args.queues.get();
+            let competing = !args.gives_copies() && args.consumers > args.queues.get();
             let shortfall = if silent { self.shared.undelivered() } else { 0 };
             let lost = verifier.gaps().max(shortfall);
             return (lost == 0 || !competing || self.shared.surplus == 0).then_some(lost);

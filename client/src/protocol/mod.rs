@@ -15,6 +15,8 @@ use crate::endpoint::Endpoint;
 
 pub type Header = (String, String);
 
+const SEQUENCE: &str = "producer-sequence";
+
 /// Well inside the minute after which Artemis closes a silent connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 
@@ -73,6 +75,8 @@ pub struct Outgoing<'a> {
     /// The body is UTF-8 without a NUL, and JMS consumers should get it as text.
     pub text: bool,
     pub header: Option<(&'static str, &'a str)>,
+    /// For a sender that has a `producer-id`.
+    pub sequence: Option<u64>,
     pub transaction: Option<u64>,
     /// Asks for an [`Event::Confirmed`] with this number.
     pub confirm: Option<u64>,

@@ -6,7 +6,8 @@ use anyhow::{Context, Error, Result, anyhow, bail};
 use spillway_wire::stomp::{Decoder, FrameWriter, Head, Item, Version};
 
 use super::{
-    AckMode, Envelope, Event, Header, IdleLimits, Incoming, KEEP_ALIVE, Outgoing, Protocol, Subscription, Tag, Window,
+    AckMode, Envelope, Event, Header, IdleLimits, Incoming, KEEP_ALIVE, Outgoing, Protocol, SEQUENCE, Subscription,
+    Tag, Window,
 };
 use crate::endpoint::Endpoint;
 
@@ -65,6 +66,9 @@ impl Protocol for Stomp {
         }
         if let Some((name, value)) = message.header {
             frame.header(name, value);
+        }
+        if let Some(sequence) = message.sequence {
+            frame.number(SEQUENCE, sequence);
         }
         if let Some(transaction) = message.transaction {
             frame.number("transaction", transaction);

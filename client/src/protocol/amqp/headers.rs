@@ -8,7 +8,7 @@ use spillway_message::{BodyKind, SectionsWriter, Transferred, annotation, proper
 use spillway_wire::amqp::{Composite, MessageHeader};
 
 use super::address::{self, Kind};
-use crate::protocol::{Header, Outgoing};
+use crate::protocol::{Header, Outgoing, SEQUENCE};
 
 /// What all messages of one sender share, encoded once.
 pub struct Template {
@@ -61,12 +61,18 @@ impl Template {
     pub fn head_for(&mut self, message: &Outgoing) -> &[u8] {
         self.head.truncate(self.shared_len);
         let mut writer = SectionsWriter(&mut self.head);
-        match message.header {
-            None => writer.0.extend_from_slice(&self.application_properties),
-            Some((name, value)) => {
-                let shared = Transferred::read(&self.application_properties).sections.application_properties;
-                writer.changed_application_properties(shared, &[(name, Value::String(value))]);
-            }
+        let header = message.header.map(|(name, value)| (name, Value::String(value)));
+        let sequence = message.sequence.map(|sequence| (SEQUENCE, Value::Signed(sequence as i64)));
+        let own: &[_] = match (header, sequence) {
+            (Some(header), Some(sequence)) => &[header, sequence],
+            (Some(entry), None) | (None, Some(entry)) => &[entry],
+            (None, None) => &[],
+        };
+        if own.is_empty() {
+            writer.0.extend_from_slice(&self.application_properties);
+        } else {
+            let shared = Transferred::read(&self.application_properties).sections.application_properties;
+            writer.changed_application_properties(shared, own);
         }
         let kind = if message.text { BodyKind::Text } else { BodyKind::Bytes };
         writer.start_body(kind, message.body.iter().map(|piece| piece.len()).sum());
