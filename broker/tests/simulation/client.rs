@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use fastrand::Rng;
 use spillway_broker::{
-    Broker, Code, DUPLICATE_ID, Delivery, Destination, Event, OnRefusal, Op, Outcome, RoutingType, Selector, Session,
-    Settle, Subscribe,
+    Broker, Code, DUPLICATE_ID, Delivery, Destination, Event, NamedSubscription, OnRefusal, Op, Outcome, RoutingType,
+    Selector, Sequenced, Session, Settle, Stamp, Start, Subscribe,
 };
 use spillway_message::value::Value;
 use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation};
@@ -16,6 +16,7 @@ use crate::machine::context;
 use crate::model::{ADDRESSES, Copy, Effect, KEYS, Model, Sent, body};
 
 const CHUNK: usize = 20_000;
+pub const REPLAY: &str = "replay";
 
 pub struct Received {
     pub copy: Copy,
@@ -28,11 +29,15 @@ pub struct Client {
     pub session: Session,
     /// Tells this connection's sends from every other's.
     producer: u64,
+    /// If it is idempotent: the next number for each address, and what a rollback goes back to.
+    sequences: Option<[[u64; ADDRESSES.len()]; 2]>,
     /// The address, queue and selected key of each subscription.
     subscriptions: Vec<(String, String, Option<u64>)>,
     /// Deliveries whose bodies are still being read, in order, and then those that are whole.
     arriving: VecDeque<Received>,
     pub received: Vec<Received>,
+    /// The offset and number of each message that a replay has brought.
+    pub replayed: Vec<(u64, u64)>,
     effects: BTreeMap<u64, u64>,
     transaction: Option<(u64, Effect)>,
     last_transaction: u64,
@@ -44,9 +49,11 @@ impl Client {
         Client {
             session: broker.session("simulation".into(), OnRefusal::End),
             producer: random.u64(..),
+            sequences: random.bool().then(Default::default),
             subscriptions: Vec::new(),
             arriving: VecDeque::new(),
             received: Vec::new(),
+            replayed: Vec::new(),
             effects: BTreeMap::new(),
             transaction: None,
             last_transaction: 0,
@@ -59,7 +66,6 @@ impl Client {
         let subscribe = Subscribe {
             id: self.subscriptions.len() as u64,
             from: Some(Destination { address: address.into(), routing: None, queue: Some(queue.into()) }),
-
             selector: key.and_then(|key| Selector::parse(&format!("key = {key}")).unwrap()),
             priority: (prefetch % 5 / 4) as i32,
             prefetch,
@@ -67,6 +73,19 @@ impl Client {
         };
         self.session.push(Op::Subscribe(Box::new(subscribe)), true);
         self.subscriptions.push((address.into(), queue.into(), key));
+    }
+
+    /// With a name, it is durable. Its messages belong to no queue of the model.
+    pub fn replay(&mut self, address: &str, start: Start, name: Option<&str>) {
+        let subscribe = Subscribe {
+            id: self.subscriptions.len() as u64,
+            from: Some(Destination::parse(address)),
+            named: name.map(|name| NamedSubscription { queue: name.into(), is_durable: true, is_shared: true }),
+            start: Some(start),
+            ..Subscribe::default()
+        };
+        self.session.push(Op::Subscribe(Box::new(subscribe)), true);
+        self.subscriptions.push((address.into(), REPLAY.into(), None));
     }
 
     pub fn send(&mut self, model: &mut Model, random: &mut Rng, now: u64) {
@@ -90,13 +109,19 @@ impl Client {
             expires: time(rarely(|random| random.u64(..500))),
             ..Header::durable_at(now)
         };
-        model.sent.push(Sent { producer: self.producer, address, header, len, order: 0 });
+        let sequence = self.sequences.as_mut().map(|[next, _]| {
+            next[address] += 1;
+            next[address] - 1
+        });
+        model.sent.push(Sent { producer: self.producer, address, header, len, sequence, order: 0 });
         let adds = ADDRESSES[address].2.iter().map(|queue| (queue.to_string(), number)).collect();
         self.transmit(number, Effect { adds, removes: Vec::new() }, model);
     }
 
     fn transmit(&mut self, number: u64, effect: Effect, model: &mut Model) {
-        let Sent { address, header, len, .. } = model.sent[number as usize];
+        let Sent { producer, address, header, len, sequence, .. } = model.sent[number as usize];
+        let (producer, checksum) = (producer.to_string().into(), number as u32);
+        let stamp = sequence.map(|sequence| Stamp::Sequenced(Sequenced { producer, epoch: 0, sequence, checksum }));
         let (address, is_topic, _) = ADDRESSES[address];
         let routing = Some(if is_topic { RoutingType::Multicast } else { RoutingType::Anycast });
         let to = Arc::new(Destination { address: address.into(), routing, queue: None });
@@ -125,7 +150,7 @@ impl Client {
             message: Message::new(header, sections),
             upload: (len > CHUNK).then_some(0),
             transaction,
-            stamp: None,
+            stamp: stamp.map(Box::new),
         };
         self.push(op, effect, model, true);
     }
@@ -160,8 +185,12 @@ impl Client {
     pub fn toggle_transaction(&mut self, should_commit: bool, model: &mut Model) {
         match self.transaction.take() {
             Some((id, effect)) if should_commit => self.push(Op::Commit(id), effect, model, true),
-            Some((id, _)) => _ = self.session.push(Op::Abort(id), true),
+            Some((id, _)) => {
+                self.session.push(Op::Abort(id), true);
+                self.sequences = self.sequences.map(|[_, before]| [before; 2]);
+            }
             None => {
+                self.sequences = self.sequences.map(|[next, _]| [next; 2]);
                 self.last_transaction += 1;
                 self.transaction = Some((self.last_transaction, Effect::default()));
             }
@@ -195,7 +224,16 @@ impl Client {
                 received.copy
             );
             self.session.taken(&received.delivery);
-            self.received.push(received);
+            if received.copy.0 != REPLAY {
+                self.received.push(received);
+                continue;
+            }
+            let Delivery { queue, offset, subscription, .. } = received.delivery;
+            model.on_sight(received.copy.1, &received.address, offset, &received.body);
+            self.replayed.push((offset, received.copy.1));
+            let (offsets, subscription, outcome) = (offset..offset + 1, Some(subscription), Outcome::Consumed);
+            let settle = Settle { queue, offsets, subscription, outcome, transaction: None, is_final: false };
+            self.session.push(Op::Settle(settle), false);
         }
         self.session.flush();
         known
@@ -208,7 +246,8 @@ impl Client {
             }
             Event::Refused { op, refusal } => {
                 let is_disk_failure = refusal.message.contains("the simulated disk has failed");
-                assert!(is_disk_failure || matches!(refusal.code, Code::AddressFull | Code::Stopping), "{refusal}");
+                let is_expected = matches!(refusal.code, Code::AddressFull | Code::OffsetOutOfRange | Code::Stopping);
+                assert!(is_disk_failure || is_expected, "{refusal}");
                 op.and_then(|op| self.effects.remove(&op)).into_iter().for_each(|effect| model.refuse(effect));
                 self.is_refused = true;
             }

@@ -5,6 +5,7 @@
 mod client;
 mod machine;
 mod model;
+mod races;
 mod scenario;
 
 use std::panic::catch_unwind;

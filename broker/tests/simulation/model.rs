@@ -15,6 +15,9 @@ pub const ADDRESSES: [(&str, bool, &[&str]); 4] =
 /// A queue and a message's number. A dead letter still belongs to the queue that it came from.
 pub type Copy = (String, u64);
 
+/// What the broker expects of each idempotent producer, on each index into `ADDRESSES`.
+pub type NextSequences = BTreeMap<(u64, usize), u64>;
+
 #[derive(Clone, Debug)]
 pub struct Sent {
     pub producer: u64,
@@ -22,6 +25,8 @@ pub struct Sent {
     pub address: usize,
     pub header: Header,
     pub len: usize,
+    /// If its producer is idempotent.
+    pub sequence: Option<u64>,
     /// Its place in what its producer has made visible. A transaction's sends take theirs at the commit.
     pub order: u64,
 }
@@ -91,10 +96,11 @@ impl Model {
         self.in_doubt.remove(&effect);
     }
 
-    /// A durable message with a duplicate id that is known to be stored. Sending it again must change nothing.
+    /// A durable message with a duplicate id or a sequence that is known to be stored. Sending it again must change nothing.
     pub fn stored_with_id(&self, skip: usize) -> Option<u64> {
         let is_remembered = |number: &u64| {
-            matches!(self.sent[*number as usize].header, Header { durable: true, has_duplicate_id: true, .. })
+            let Sent { header, sequence, .. } = self.sent[*number as usize];
+            header.durable && (header.has_duplicate_id || sequence.is_some())
         };
         let has_arrived = |number: &u64| self.arriving.values().flatten().all(|copy| copy.1 != *number);
         self.present.iter().map(|copy| copy.1).filter(is_remembered).filter(has_arrived).nth(skip)
@@ -114,14 +120,36 @@ impl Model {
             self.arriving.insert(id, adds);
         }
         assert!(self.present.contains(copy), "{copy:?} was delivered, but was never sent or has been consumed");
-        assert!(received == body(copy.1, self.sent[copy.1 as usize].len), "{copy:?} is corrupt");
-        let earlier = self.offsets.insert((address.to_owned(), offset), copy.1);
-        assert!(earlier.is_none_or(|earlier| earlier == copy.1), "offset {offset} of {address} was used twice");
+        self.on_sight(copy.1, address, offset, received);
+    }
+
+    /// For a delivery from a queue or from a replay.
+    pub fn on_sight(&mut self, number: u64, address: &str, offset: u64, received: &[u8]) {
+        assert!(received == body(number, self.sent[number as usize].len), "{number} is corrupt");
+        let earlier = self.offsets.insert((address.to_owned(), offset), number);
+        assert!(earlier.is_none_or(|earlier| earlier == number), "offset {offset} of {address} was used twice");
+    }
+
+    /// A replay brings, in order and once, every lasting message that was ever seen at an offset from `first` on.
+    pub fn check_replay(&self, address: &str, first: u64, replayed: &[(u64, u64)]) {
+        let is_prompt = |(_, number): &&(u64, u64)| self.sent[*number as usize].header.deliver_at == 0;
+        assert!(replayed.iter().filter(is_prompt).is_sorted(), "out of order: {replayed:?}");
+        let numbers = BTreeSet::from_iter(replayed.iter().map(|(_, number)| number));
+        assert_eq!(numbers.len(), replayed.len(), "a message is retained twice: {replayed:?}");
+        for ((_, offset), number) in self.offsets.range((address.to_owned(), first)..(address.to_owned(), u64::MAX)) {
+            let Header { durable, expires, .. } = self.sent[*number as usize].header;
+            assert!(numbers.contains(number) || !durable || expires != 0, "{address} lost its offset {offset}");
+        }
     }
 
     /// Compares with everything that the broker holds, and settles what was in doubt.
-    pub fn audit(&mut self, found: &BTreeSet<Copy>, has_restarted: bool) {
+    pub fn audit(&mut self, found: &BTreeSet<Copy>, next_sequences: &NextSequences, has_restarted: bool) {
         let sent = std::mem::take(&mut self.sent);
+        let has_used_its_number = |copy: &Copy| {
+            let Sent { producer, address, sequence, .. } = sent[copy.1 as usize];
+            sequence.map(|sequence| next_sequences.get(&(producer, address)).is_some_and(|&next| sequence < next))
+        };
+        assert!(self.present.iter().all(|copy| has_used_its_number(copy) != Some(false)), "a number was forgotten");
         let is_kept = |copy: &Copy| !has_restarted || sent[copy.1 as usize].header.durable;
         // The absence of a message that several tried to consume says nothing about any one of them.
         let mut wanted = BTreeSet::new();
@@ -130,6 +158,7 @@ impl Model {
         for (id, effect) in self.in_doubt.clone() {
             let tells = |copy: &&Copy| is_kept(copy) && (found.contains(copy) || !self.purged.contains(copy));
             let added = effect.adds.iter().filter(tells).map(|copy| found.contains(copy));
+            let added = added.chain(effect.adds.iter().filter_map(has_used_its_number));
             let verdicts: BTreeSet<bool> =
                 added.chain(effect.removes.iter().filter(tells).map(|copy| !found.contains(copy))).collect();
             assert!(verdicts.len() <= 1, "only a part of {effect:?} happened");

@@ -5,14 +5,14 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use fastrand::Rng;
-use serde_json::json;
-use spillway_broker::{Leaving, Op, Outcome, QueueSpec, RoutingType};
+use serde_json::{Value, json};
+use spillway_broker::{Leaving, Op, Outcome, QueueSpec, RoutingType, Start};
 use spillway_journal::disk::Disk;
 use spillway_settings::{Overrides, SettingsChange};
 
-use crate::client::Client;
+use crate::client::{Client, REPLAY};
 use crate::machine::{Machine, context};
-use crate::model::{ADDRESSES, KEYS, LAST_VALUES, Model};
+use crate::model::{ADDRESSES, KEYS, LAST_VALUES, Model, NextSequences};
 
 const AMPLE: u64 = 1 << 40;
 
@@ -36,6 +36,10 @@ pub struct Scenario {
     last_settings: u64,
     /// Every delivery's message and time.
     trace: Vec<(u64, Duration)>,
+}
+
+pub fn replacement(settings: &Value) -> SettingsChange {
+    SettingsChange::Replace(Overrides::from_json(settings.as_object().unwrap()).unwrap())
 }
 
 impl Scenario {
@@ -62,11 +66,19 @@ impl Scenario {
                 scenario.machine.wait(async |broker| broker.create_queue(queue.to_string(), spec).await).unwrap();
             }
         }
+        for (address, ..) in ADDRESSES {
+            let limit = [-1, 1 << 30][scenario.random.usize(..2)];
+            scenario.replace_settings(address, json!({"retention-bytes": limit}));
+        }
         for _ in 0..6 {
             scenario.round();
         }
         scenario.drain();
         scenario.trace
+    }
+
+    fn replace_settings(&mut self, address: &str, settings: Value) {
+        self.machine.wait(async |broker| broker.change_settings(address.into(), replacement(&settings)).await).unwrap();
     }
 
     fn round(&mut self) {
@@ -132,6 +144,10 @@ impl Scenario {
             93 => self.operate(address, queue),
             94 => machine.pass(Duration::from_millis(random.u64(..150))),
             95 if random.u8(..6) == 0 => machine.disk.leave_free([0, 100 << 10, AMPLE, AMPLE][random.usize(..4)]),
+            96 if random.u8(..3) == 0 => {
+                let time = Start::Time(machine.now.epoch_ms - random.u64(..500));
+                client.replay(address, [Start::First, Start::Offset(random.u64(..50)), time][random.usize(..3)], None);
+            }
             _ => {}
         }
         if self.random.u8(..3) > 0 {
@@ -155,9 +171,11 @@ impl Scenario {
                     "max-size-bytes": ([0, 5000, 200_000, -1][self.random.usize(..4)]),
                     "page-size-bytes": ([4096, 300_000, 16 << 20][self.random.usize(..3)]),
                     "max-delivery-attempts": self.random.u8(1..4),
+                    "retention-bytes": ([-1, -1, 30_000, 600_000][self.random.usize(..4)]),
+                    "retention-time": ([-1, 300, 100_000][self.random.usize(..3)]),
                     "redelivery-delay": self.last_settings,
                 });
-                let change = SettingsChange::Replace(Overrides::from_json(settings.as_object().unwrap()).unwrap());
+                let change = replacement(&settings);
                 let request = async move { broker.change_settings(address.into(), change).await.is_ok() };
                 (Asked::Settings(address, self.last_settings), Box::pin(request))
             }
@@ -194,6 +212,45 @@ impl Scenario {
             self.machine.restart(true);
             self.audit(true);
         }
+        self.check_retention();
+    }
+
+    /// Rewinds a durable replay of one address, and reads it to its end, with or without a power cut in between.
+    fn check_retention(&mut self) {
+        let (address, ..) = ADDRESSES[self.random.usize(..ADDRESSES.len())];
+        let first_offset = |machine: &mut Machine| {
+            machine.wait(async |broker| broker.address(address.into()).await).unwrap().first_offset
+        };
+        if first_offset(&mut self.machine).is_none() {
+            return;
+        }
+        let mut client = Client::new(&self.machine.broker, &mut self.random);
+        client.replay(address, Start::Next, Some(REPLAY));
+        drop(client);
+        self.machine.wait(async |broker| broker.rewind(REPLAY.into(), Start::First).await).unwrap();
+        let first = first_offset(&mut self.machine).unwrap();
+        if self.random.bool() {
+            self.machine.restart(true);
+        }
+        let mut client = Client::new(&self.machine.broker, &mut self.random);
+        client.replay(address, Start::Next, Some(REPLAY));
+        self.machine.step_until("the replay to end", |machine| {
+            client.exchange(&mut self.model);
+            machine.wait(async |broker| broker.queue(REPLAY.into()).await).unwrap().message_count == 0
+        });
+        self.model.check_replay(address, first, &client.replayed);
+        self.machine.wait(async |broker| broker.delete_queue(REPLAY.into()).await).unwrap();
+    }
+
+    fn next_sequences(&mut self) -> NextSequences {
+        let mut next = NextSequences::new();
+        for (index, (address, ..)) in ADDRESSES.into_iter().enumerate() {
+            let found = self.machine.wait(async |broker| broker.producers(address.into(), None, usize::MAX).await);
+            for producer in found.unwrap().items {
+                next.insert((producer.producer_id.parse().unwrap(), index), producer.next_sequence);
+            }
+        }
+        next
     }
 
     /// Lets every client go, without a restart.
@@ -234,7 +291,8 @@ impl Scenario {
         let client = self.take_all();
         let found: BTreeSet<_> = client.received.iter().map(|received| received.copy.clone()).collect();
         assert_eq!(found.len(), client.received.len(), "a message is there twice");
-        self.model.audit(&found, has_restarted);
+        let next_sequences = self.next_sequences();
+        self.model.audit(&found, &next_sequences, has_restarted);
         let mut by_queue: BTreeMap<u64, Vec<u64>> = BTreeMap::new();
         for received in &client.received {
             self.model.on_delivery(&received.copy, &received.address, received.delivery.offset, &received.body);
@@ -263,13 +321,15 @@ impl Scenario {
             client.exchange(&mut self.model);
             client.session.is_settled()
         });
-        self.model.audit(&BTreeSet::new(), false);
+        let next_sequences = self.next_sequences();
+        self.model.audit(&BTreeSet::new(), &next_sequences, false);
         for address in self.machine.wait(async |broker| broker.addresses(None, 100).await).unwrap().items {
             assert_eq!(
                 (address.message_count, address.size_bytes, address.memory_bytes, address.paged_bytes),
                 (0, 0, 0, 0)
             );
         }
+        ADDRESSES.into_iter().for_each(|(address, ..)| self.replace_settings(address, json!({})));
         self.machine.step_until("the last page to go", |machine| machine.disk.list("paging").unwrap().is_empty());
         self.machine.step_until("the memory to be freed", |machine| {
             machine.wait(async |broker| broker.report().await).unwrap().memory_bytes == 0
