@@ -8,7 +8,9 @@ use std::thread;
 
 use serde_json::Value;
 
-use crate::support::{Broker, Folder, assert_mentions, numbers, random_bytes, run, sends, spillway, wait_until};
+use crate::support::{
+    Broker, Folder, assert_mentions, numbers, random_bytes, run, sends, sequenced, spillway, wait_until,
+};
 
 const PAGING: &str = "max-size-bytes = '64KiB'\npage-size-bytes = '1MiB'";
 
@@ -49,6 +51,21 @@ fn a_backup_under_load_holds_all_that_was_confirmed_before_it() {
     assert!(held.len() as u64 >= before && held.iter().copied().eq(0..held.len() as u64));
     assert!(copy.drain("large")[0].body == random_bytes(2_000_000));
     assert!(next_offset(&copy) > 1 << 40);
+}
+
+#[test]
+fn a_backup_holds_what_is_retained_and_the_numbers_of_producers() {
+    let config = format!("[address-settings.q]\n{PAGING}\nretention-time = '1h'");
+    let (broker, folder) = (Broker::start(&config), Folder::new(&config));
+    broker.send_all(sequenced("q", 0..300, 1000));
+    broker.subscriber("q", &[]).consume(300);
+    run(&mut backup(&broker.admin, &folder), "").success();
+
+    let copy = folder.start();
+    copy.send_all(sequenced("q", 290..310, 1000));
+    copy.assert_replays("q", "first", 0..310);
+    copy.assert_replays("q", 1 << 30, 300..310);
+    copy.assert_drains("q", 300..310);
 }
 
 #[test]

@@ -85,6 +85,8 @@ fn perf_verifies_every_message_in_each_of_its_modes() {
             ("--size 10 --ack client --non-persistent", 2000),
             ("--ack auto --queues 2", 2000),
             ("--transaction 50", 2000),
+            ("--idempotent --size 10 -H colour:red", 2000),
+            ("--idempotent --transaction 50 --queues 8", 2000),
             ("--destination /topic/t --consumers 3 --durable", 6000),
         ] {
             let report = perf(&url(&broker), &format!("--count 2000 {flags}"));
@@ -111,6 +113,18 @@ fn perf_drains_after_a_kill_what_it_filled_before() {
         broker.kill_and_restart();
         assert_eq!(perf(&url(&broker), "--producers 0 --count 3000")["delivered"]["messages"], 3000);
         broker.assert_drains("perf", 0..0);
+    });
+}
+
+#[test]
+fn perf_numbers_its_sends_and_replays_for_each_consumer() {
+    both_ways(|url| {
+        let broker = Broker::with_settings("perf", "retention-time = '1h'");
+        perf(&url(&broker), "--idempotent --producers 2 --count 1000");
+        let producers = broker.get("/addresses/perf/producers");
+        assert_eq!([0, 1].map(|index| producers.number(&format!("items/{index}/next_sequence"))), [500, 500]);
+        let report = perf(&url(&broker), "--from-offset first --producers 0 --consumers 2 --count 1000");
+        assert_eq!(report["delivered"]["messages"], 2000);
     });
 }
 

@@ -25,6 +25,26 @@ fn a_bad_file_is_refused_with_the_key_the_line_and_the_remedy() {
 }
 
 #[test]
+fn a_bad_bridge_is_refused_without_showing_its_password() {
+    for (keys, part) in [
+        ("url = 'amqp://ann:1234@127.0.0.1'", "needs both"),
+        ("queue = 'q'\nurl = 'stomp://ann:1234@127.0.0.1'", "amqp://HOST:PORT"),
+        ("queue = 'q'\nurl = ['amqp://ann:1234@127.0.0.1']", "line 3"),
+        ("queue = 'q'\nurl = 'amqp://ann:1234@127.0.0.1:port'", "line 3"),
+        ("queue = 'q'\nurl = 'amqp://ann:1234/5@127.0.0.1'", "line 3"),
+        ("queue = 'q'\nurl = 'amqp://ann:1234#5@127.0.0.1'", "line 3"),
+        ("queue = 'q'\nuri = 'amqp://ann:1234@127.0.0.1'", "url"),
+        ("queue = 'q'\nurl = 'amqp://ann:1234@127.0.0.1", "line 3"),
+        ("queue = 'q'\nurl = amqp://ann:1234@127.0.0.1", "line 3"),
+        ("url = 'amqp://127.0.0.1'\nurl = 'amqp://ann:1234@127.0.0.1'", "line 3"),
+    ] {
+        let folder = Folder::new(&format!("[bridges.b]\n{keys}"));
+        let error = run(spillway().args(["config", "check"]).arg(folder.path("spillway.toml")), "").failure();
+        assert!(error.contains(part) && !error.contains("1234"), "{error}");
+    }
+}
+
+#[test]
 fn a_missing_file_is_named() {
     let folder = Folder::new("");
     std::fs::remove_file(folder.path("spillway.toml")).unwrap();

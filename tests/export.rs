@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Broker, Folder, Frame, assert_mentions, epoch_millis, numbers, random_bytes, sends, texts};
+use crate::support::{
+    Broker, Folder, Frame, assert_mentions, epoch_millis, numbers, random_bytes, sends, sequenced, texts,
+};
 
 const SMALL: &str = r#"{"spillway":{"version":1}}
 {"address":{"id":1,"definition":{"name":"q","routing":null},"is_blocked_by_hand":false,"next_offset":0,"large":{}}}
@@ -17,6 +19,13 @@ fn imported(lines: &str) -> Folder {
     let folder = Folder::new("");
     folder.data_with_input("import", lines).success();
     folder
+}
+
+/// A copy's queues get new ones.
+fn without_incarnation(line: &str) -> String {
+    let mut line: Value = serde_json::from_str(line).unwrap();
+    line.pointer_mut("/queue/definition/incarnation").map(Value::take);
+    line.to_string()
 }
 
 #[test]
@@ -55,7 +64,7 @@ fn everything_durable_survives_export_and_import() {
 
     let folder = imported(&export);
     // Addresses take turns as they did in the journal, which the copy does not have.
-    let lines = |export: &str| BTreeSet::from_iter(export.lines().map(String::from));
+    let lines = |export: &str| BTreeSet::from_iter(export.lines().map(without_incarnation));
     assert_eq!(lines(&folder.data("export").success()).symmetric_difference(&lines(&export)).next(), None);
     let copy = folder.start();
     copy.assert_drains("deep", 0..1100);
@@ -95,6 +104,34 @@ fn schedules_expiry_duplicate_ids_last_values_and_queue_options_survive_export_a
     assert!(epoch_millis() >= soon);
     assert_eq!(copy.queue("timed").number("scheduled_count"), 1);
     copy.wait_for_queue("stale", "message_count", 0);
+}
+
+#[test]
+fn retention_replays_and_producers_survive_export_and_import() {
+    let mut broker = Broker::start("");
+    broker.patch_settings("q", json!({"retention-time": "1h"}));
+    broker.send_all(sequenced("q", 0..10, 100));
+    // The name that the retention of the first address has inside.
+    broker.put_queue("$retention.1", Value::Null);
+    broker.subscriber("q", &[]).consume(10);
+    broker.rewind("q", 8).ok();
+    let durable = Frame::subscribe("q", "client").with("durable-subscription-name", "s").with("from-offset", 3);
+    broker.connect_with("1.2", &[("client-id", "c")]).request(durable.clone());
+    broker.kill();
+    let printed = broker.folder.data("print").success();
+    assert_mentions(&printed, &["1 idempotent producers", "retention (id 2): 10 messages from offset 0", "replay"]);
+    assert_mentions(&broker.folder.data("verify").success(), &["10 messages"]);
+
+    let export = broker.folder.data("export").success();
+    let bad = Folder::new("").data_with_input("import", &export.replace("\"next\":10", "\"next\":0"));
+    assert_mentions(&bad.failure(), &["producer"]);
+    let copy = imported(&export).start();
+    copy.send_all(sequenced("q", 0..11, 100));
+    copy.assert_replays("q", "first", 0..11);
+    let mut reader = copy.connect_with("1.2", &[("client-id", "c")]);
+    reader.request(durable);
+    assert_eq!(numbers(&reader.consume(8)), Vec::from_iter(3..11));
+    copy.assert_drains("q", 8..11);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Broker, Frame, assert_mentions, numbered, numbers, random_bytes, sends, texts};
 
@@ -87,6 +87,9 @@ fn losing_any_one_batch_leaves_a_folder_that_can_be_repaired() {
         client.consume(2);
         client.request(Frame::new("UNSUBSCRIBE").with("id", "q"));
         client.send("q", "left");
+        for time in [100_000, -1, 100_000] {
+            broker.patch_settings("q", json!({"retention-time": time}));
+        }
         broker.api("DELETE", "/addresses/q", Value::Null).ok();
     }
     client.send("q", "kept");
@@ -149,4 +152,21 @@ fn without_a_checkpoint_pages_and_journal_give_the_messages_back_in_order() {
         let report = repair(&mut broker, "checkpoint");
         broker.assert_drains(if report.contains("recovered.2") { "recovered.2" } else { "q" }, 0..3010);
     }
+}
+
+#[test]
+fn paged_messages_get_a_queue_where_only_their_retention_is_known() {
+    let mut broker = Broker::start(&format!("journal.file-size = '256KiB'\naddress-settings.q.{PAGING}"));
+    broker.send_all(sends("q", 0..1000, 1000).chain(sends("other", 0..900, 2000)));
+    broker.compact();
+    broker.patch_settings("q", json!({"retention-time": "1h"}));
+    kill(&mut broker);
+    broker.folder.damage("data/checkpoint", b"SPILLCKP");
+    let journal = broker.folder.files("data/journal");
+    // Files that await recycling would still name the queue.
+    let names_it = |bytes: &[u8]| bytes.windows(31).any(|window| window.ends_with(b" 00000000001000 "));
+    journal.iter().filter(|(_, bytes)| names_it(bytes)).for_each(|(path, _)| fs::remove_file(path).unwrap());
+    repair(&mut broker, "checkpoint");
+    let queues = broker.names("/queues");
+    assert_eq!(queues.iter().map(|name| broker.queue(name).number("message_count")).max(), Some(1000), "{queues:?}");
 }

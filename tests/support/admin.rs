@@ -1,6 +1,6 @@
 //! The admin port of a [`Broker`].
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::http::Request;
 
@@ -104,6 +104,21 @@ impl Broker {
     #[track_caller]
     pub fn wait_for_address(&self, name: &str, field: &str, value: impl Into<Value>) {
         self.wait_for_field(&format!("/addresses/{name}"), field, &value.into());
+    }
+
+    #[track_caller]
+    pub fn wait_for_bridge(&self, name: &str, field: &str, value: impl Into<Value>) {
+        self.wait_for_field(&format!("/bridges/{name}"), field, &value.into());
+    }
+
+    /// What a restarted producer would ask.
+    pub fn next_sequence(&self, address: &str, producer: &str) -> u64 {
+        let reply = self.api("GET", &format!("/addresses/{address}/producers/{producer}"), Value::Null);
+        if reply.status == 404 { 0 } else { reply.ok().number("next_sequence") }
+    }
+
+    pub fn rewind(&self, queue: &str, from: impl Into<Value>) -> Reply {
+        self.api("POST", &format!("/queues/{queue}/rewind"), json!({"from_offset": from.into()}))
     }
 
     #[track_caller]

@@ -4,7 +4,7 @@ use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-use spillway_message::value::{LIST, Value, write_compound};
+use spillway_message::value::{LIST, MAP, Value, write_compound};
 pub use spillway_wire::amqp::*;
 
 use super::{Broker, PATIENCE};
@@ -50,7 +50,10 @@ impl Broker {
 impl Peer {
     /// A socket on which nothing has been said yet.
     pub fn connect(address: &str) -> Peer {
-        let socket = TcpStream::connect(address).unwrap();
+        Peer::over(TcpStream::connect(address).unwrap())
+    }
+
+    pub fn over(socket: TcpStream) -> Peer {
         socket.set_nodelay(true).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         socket.set_write_timeout(Some(PATIENCE)).unwrap();
@@ -274,6 +277,12 @@ pub fn data(body: &[u8]) -> Vec<u8> {
 pub fn addressed(to: &str) -> Vec<u8> {
     let mut bytes = vec![0, 0x53, 0x73];
     write_compound(&mut bytes, LIST, [Value::Null, Value::Null, Value::String(to)]);
+    bytes
+}
+
+pub fn application_properties(entries: &[(&str, Value)]) -> Vec<u8> {
+    let mut bytes = vec![0, 0x53, 0x74];
+    write_compound(&mut bytes, MAP, entries.iter().flat_map(|&(name, value)| [Value::String(name), value]));
     bytes
 }
 

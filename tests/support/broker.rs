@@ -200,6 +200,17 @@ impl Broker {
         assert_eq!(numbers(&self.drain(queue)), Vec::from_iter(expected), "in the queue {queue}");
     }
 
+    /// A replay from `start` must bring just these numbered messages.
+    #[track_caller]
+    pub fn assert_replays(&self, destination: &str, start: impl ToString, expected: Range<u64>) {
+        let mut reader = self.subscriber(destination, &[("from-offset", &start.to_string())]);
+        assert_eq!(numbers(&reader.consume(expected.clone().count())), Vec::from_iter(expected));
+        let queues = self.get("/queues").field("items");
+        let mut replays = queues.as_array().unwrap().iter().filter(|queue| queue["temporary"] == true);
+        assert!(replays.all(|queue| queue["message_count"] == 0), "there is more: {queues}");
+        reader.disconnect();
+    }
+
     pub fn wait_until_ready(&mut self) {
         wait_until("the broker to log that it is ready", || {
             assert_eq!(self.process.0.try_wait().unwrap(), None, "the broker did not start");

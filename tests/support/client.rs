@@ -73,6 +73,11 @@ impl Client {
         frame
     }
 
+    /// Whether a frame has begun to arrive.
+    pub fn has_input(&self) -> bool {
+        self.socket.buffer().iter().any(|&byte| byte != b'\n')
+    }
+
     /// Waits for one heart-beat, with no frame before it.
     #[track_caller]
     pub fn expect_heart_beat(&mut self) {

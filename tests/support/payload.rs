@@ -17,6 +17,17 @@ pub fn sends(destination: &str, numbers: Range<u64>, size: usize) -> impl Iterat
     numbers.map(move |number| Frame::send(destination, numbered(number, size)))
 }
 
+/// Sends of the idempotent producer `p`, each with its number as its sequence.
+pub fn sequenced(destination: &str, numbers: Range<u64>, size: usize) -> impl Iterator<Item = Frame> {
+    let number = |(frame, sequence): (Frame, u64)| frame.with("producer-id", "p").with("producer-sequence", sequence);
+    sends(destination, numbers.clone(), size).zip(numbers).map(number)
+}
+
+/// BEGIN, and the frames as parts of that transaction, which is `t`.
+pub fn transacted(frames: impl IntoIterator<Item = Frame>) -> impl Iterator<Item = Frame> {
+    [Frame::new("BEGIN")].into_iter().chain(frames).map(|frame| frame.with("transaction", "t"))
+}
+
 /// The number of a message, after checking its whole body.
 #[track_caller]
 pub fn number(message: &Frame) -> u64 {

@@ -51,6 +51,12 @@ impl Trial {
         }
     }
 
+    /// For a configuration that differs from way to way.
+    pub fn restart_with(&mut self, config: &str) {
+        self.broker.folder.write_config(config);
+        self.broker.kill_and_restart();
+    }
+
     /// An interlude without the kill, for what lives only as long as its connection.
     #[track_caller]
     pub fn let_page(&self) {
