@@ -33,6 +33,8 @@ impl Engine {
             for &id in addresses.get(&log).into_iter().flat_map(|address| &address.holders) {
                 let queue = queues.get_mut(&id).expect("a holder exists");
                 if queue.leaving.contains(offset) {
+                    // Its timer is used up, and a crash may yet undo its removal.
+                    queue.backlog.scheduled.remove(offset);
                     continue;
                 }
                 if message.header.is_expired(now) && queue.definition.intake != Intake::Retention {

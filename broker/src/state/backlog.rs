@@ -313,10 +313,11 @@ impl Backlog {
     }
 
     /// Makes the messages whose redelivery delay is over ready, but for those that are `leaving`.
+    /// Those stop waiting too, since a crash may yet undo their removal.
     pub fn wake(&mut self, now: u64, leaving: &OffsetSet) {
         while let Some(due) = self.delayed.first_entry().filter(|entry| *entry.key() <= now) {
             for offset in due.remove().iter() {
-                if !leaving.contains(offset) && self.waiting.remove(offset) {
+                if self.waiting.remove(offset) && !leaving.contains(offset) {
                     self.lane_of(offset).into_iter().for_each(|lane| lane.make_ready(offset));
                 }
             }

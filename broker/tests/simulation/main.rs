@@ -30,3 +30,8 @@ fn a_seed_replays_exactly() {
         assert_eq!(Scenario::run(seed), Scenario::run(seed), "seed {seed}");
     }
 }
+
+#[test]
+fn a_message_that_falls_due_during_a_purge_that_a_crash_undoes_is_delivered() {
+    Scenario::run(438);
+}
