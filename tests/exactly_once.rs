@@ -190,7 +190,9 @@ fn a_pipeline_behind_a_bridge_puts_out_each_message_exactly_once() {
             wait_until("more to arrive", || arrived() > before || looks.next().is_none());
         }
         link.lead_nowhere();
-        [None, Some(&edge), Some(&hub)][round as usize % 3].map(|node| node.write().unwrap().kill_and_restart());
+        if let Some(node) = [None, Some(&edge), Some(&hub)][round as usize % 3] {
+            node.write().unwrap().kill_and_restart();
+        }
         link.cut();
         link.lead_to(&hub.read().unwrap().amqp);
     });

@@ -93,7 +93,7 @@ fn a_commit_that_was_blocked_never_happens_once_its_connection_is_fenced() {
         broker.wait_for_log("started blocking");
         let zombie = (!has_left).then_some(zombie);
         let mut successor = worker(&broker, "w");
-        zombie.map(assert_fenced);
+        zombie.into_iter().for_each(assert_fenced);
         successor.subscribe("in", "client-individual");
         assert_eq!(numbers(&successor.consume(1)), [0]);
         broker.assert_drains("out", 9..10);
