@@ -6,7 +6,7 @@ use axum::{Json, Router};
 use spillway_broker::{AddressReport, Listing, ProducerReport};
 
 use crate::Admin;
-use crate::extract::{Name, Object, Ready, Window};
+use crate::extract::{Name, Object, Ready, Search, Window};
 use crate::problem::{Problem, Reply};
 
 pub fn routes() -> Router<Admin> {
@@ -19,8 +19,8 @@ pub fn routes() -> Router<Admin> {
         .route("/addresses/{name}/unblock", post(|broker, name| set_blocked(broker, name, false)))
 }
 
-async fn list(Ready(broker): Ready, window: Window) -> Reply<Listing<AddressReport>> {
-    Ok(Json(broker.addresses(window.after, window.limit).await?))
+async fn list(Ready(broker): Ready, Search(query): Search) -> Reply<Listing<AddressReport>> {
+    Ok(Json(broker.addresses(query).await?))
 }
 
 async fn show(Ready(broker): Ready, Name(name): Name) -> Reply<AddressReport> {

@@ -14,10 +14,11 @@ pub fn routes() -> Router<Admin> {
 
 async fn list(Ready(broker): Ready, window: Window) -> Reply<Listing<BridgeReport>> {
     let mut items = broker.bridges().await?;
+    let total = items.len();
     items.retain(|bridge| window.after.as_ref().is_none_or(|after| bridge.name > *after));
     let next = (items.len() > window.limit).then(|| items[window.limit - 1].name.clone());
     items.truncate(window.limit);
-    Ok(Json(Listing { items, next }))
+    Ok(Json(Listing { items, next, total }))
 }
 
 async fn show(Ready(broker): Ready, Name(name): Name) -> Reply<BridgeReport> {

@@ -7,8 +7,8 @@ use axum::http::request::Parts;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use spillway_broker::{Broker, Code};
-use spillway_settings::ByteSize;
+use spillway_broker::{Broker, Code, Within};
+use spillway_settings::{ByteSize, check_match};
 
 use crate::Admin;
 use crate::problem::Problem;
@@ -45,30 +45,74 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Admin> for Name<T> {
     }
 }
 
+/// The query string.
+pub struct Parameters<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequestParts<Admin> for Parameters<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Admin) -> Result<Self, Problem> {
+        let query = Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()));
+        query.map(|Query(parameters)| Self(parameters))
+    }
+}
+
+pub fn checked_limit(limit: Option<usize>) -> Result<usize, Problem> {
+    match limit {
+        Some(0) => Err(Problem::invalid("limit: expected at least 1, found 0")),
+        limit => Ok(limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT)),
+    }
+}
+
 /// Which part of a list is wanted.
-#[derive(Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct Window {
     pub after: Option<String>,
     pub limit: usize,
 }
 
-impl Default for Window {
-    fn default() -> Self {
-        Self { after: None, limit: DEFAULT_LIMIT }
-    }
-}
-
 impl FromRequestParts<Admin> for Window {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, _: &Admin) -> Result<Self, Problem> {
-        let Query(Self { after, limit }) =
-            Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()))?;
-        if limit == 0 {
-            return Err(Problem::invalid("limit: expected at least 1, found 0"));
+    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Given {
+            after: Option<String>,
+            limit: Option<usize>,
         }
-        Ok(Self { after, limit: limit.min(MAX_LIMIT) })
+        let Parameters(Given { after, limit }) = Parameters::from_request_parts(parts, admin).await?;
+        Ok(Self { after, limit: checked_limit(limit)? })
+    }
+}
+
+/// Which part of a list that can be searched and sorted is wanted.
+pub struct Search(pub spillway_broker::Query);
+
+impl FromRequestParts<Admin> for Search {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, Problem> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Given {
+            after: Option<String>,
+            limit: Option<usize>,
+            search: Option<String>,
+            sort: Option<String>,
+            #[serde(rename = "match")]
+            pattern: Option<String>,
+            queue: Option<String>,
+            connection: Option<u64>,
+        }
+        let Parameters(given): Parameters<Given> = Parameters::from_request_parts(parts, admin).await?;
+        let Given { after, limit, search, sort, pattern, queue, connection } = given;
+        pattern
+            .as_deref()
+            .map(check_match)
+            .transpose()
+            .map_err(|problem| Problem::invalid(format!("match: {problem}")))?;
+        let within = Within { pattern, queue, connection };
+        Ok(Self(spillway_broker::Query { after, limit: checked_limit(limit)?, search, sort, within }))
     }
 }
 

@@ -4,7 +4,9 @@ mod access;
 mod addresses;
 mod backup;
 mod bridges;
+mod clients;
 mod extract;
+mod messages;
 mod metrics;
 mod problem;
 mod queues;
@@ -65,11 +67,14 @@ impl Admin {
 fn routes() -> Router<Admin> {
     let api = Router::new()
         .route("/broker", get(status::broker))
+        .route("/alarms", get(status::alarms))
         .route("/journal/compact", post(status::compact))
         .route("/backup", post(backup::stream))
         .merge(settings::routes())
         .merge(addresses::routes())
         .merge(queues::routes())
+        .merge(messages::routes())
+        .merge(clients::routes())
         .merge(bridges::routes());
     Router::new()
         .route("/", get(status::index))

@@ -38,7 +38,7 @@ async fn list(Ready(broker): Ready, window: Window) -> Reply<Listing<Item>> {
             |(pattern, found): (&str, &MatchSettings)| Item { pattern: pattern.into(), settings: found.to_json() };
         let items: Vec<_> = matches.by_ref().take(window.limit).map(item).collect();
         let next = matches.next().and(items.last()).map(|last| last.pattern.clone());
-        Listing { items, next }
+        Listing { items, next, total: table.matches(None).count() }
     };
     Ok(Json(broker.with_settings(list).await?))
 }

@@ -216,6 +216,12 @@ impl From<Range<u64>> for OffsetSet {
     }
 }
 
+impl Extend<u64> for OffsetSet {
+    fn extend<I: IntoIterator<Item = u64>>(&mut self, offsets: I) {
+        offsets.into_iter().for_each(|offset| self.insert(offset));
+    }
+}
+
 impl FromIterator<u64> for OffsetSet {
     fn from_iter<I: IntoIterator<Item = u64>>(offsets: I) -> OffsetSet {
         let mut set = OffsetSet::default();

@@ -41,6 +41,7 @@ impl BridgeSpec {
             (report.state, report.last_error, report.last_error_at) =
                 (BridgeState::Retrying, Some(reason.to_owned()), Some(epoch_ms()));
             report.failure_count += 1;
+            report.failing_since.get_or_insert(epoch_ms());
         });
     }
 }

@@ -14,3 +14,4 @@ mod websocket;
 
 pub use bridge::{BridgeSpec, run_bridge};
 pub use listener::{serve_amqp, serve_stomp};
+pub use stomp::text::{headers_of, send_of};

@@ -10,10 +10,11 @@ use spillway_settings::{Overrides, RoutingType, SettingsChange, SettingsTable};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::allowance::Pool;
-use crate::engine::{Command, Engine, SessionId};
+use crate::engine::{Command, Engine};
 use crate::{
-    AddressReport, BridgeReport, BrokerReport, Config, Listing, OnRefusal, ProducerReport, QueueReport, Refusal,
-    Session, Snapshot, Start,
+    Action, AddressReport, AlarmReport, BridgeReport, BrokerReport, Browsed, Config, ConnectionReport, ConsumerReport,
+    Event, Listing, OnRefusal, Op, Peer, ProducerReport, Query, QueueReport, Refusal, Selection, Session, Snapshot,
+    Start, TransactionReport,
 };
 
 const MAX_ORPHANS: usize = 256;
@@ -49,8 +50,8 @@ pub(crate) struct Shared {
     commands: mpsc::UnboundedSender<Command>,
     pub inbound: Arc<Pool>,
     pub parked: Arc<Pool>,
-    /// The peer of each open session.
-    pub connections: DashMap<SessionId, String>,
+    /// Alarms that are raised outside the engine, by kind.
+    pub notices: DashMap<&'static str, AlarmReport>,
     /// What each bridge says of itself.
     pub bridges: DashMap<String, BridgeReport>,
     /// Places for sessions whose clients have left blocked sends behind.
@@ -66,7 +67,7 @@ impl Shared {
             commands,
             inbound: pool(),
             parked: pool(),
-            connections: DashMap::new(),
+            notices: DashMap::new(),
             bridges: DashMap::new(),
             orphans: Arc::new(Semaphore::new(MAX_ORPHANS)),
             last_session: AtomicU64::new(0),
@@ -87,10 +88,9 @@ impl Shared {
 pub(crate) type Reply<T> = oneshot::Sender<Result<T, Refusal>>;
 
 impl Broker {
-    pub fn session(&self, peer: String, on_refusal: OnRefusal) -> Session {
+    pub fn session(&self, peer: Peer, on_refusal: OnRefusal) -> Session {
         let id = self.0.last_session.fetch_add(1, Ordering::Relaxed) + 1;
-        self.0.connections.insert(id, peer);
-        Session::open(self.0.clone(), id, on_refusal)
+        Session::open(self.0.clone(), id, peer, on_refusal)
     }
 
     pub fn max_message_size(&self) -> u64 {
@@ -144,16 +144,35 @@ impl Broker {
         self.peek(Engine::snapshot).await
     }
 
-    pub async fn addresses(&self, after: Option<String>, limit: usize) -> Result<Listing<AddressReport>, Refusal> {
-        self.read(move |engine| Ok(engine.list_addresses(after.as_deref(), limit))).await
+    pub async fn alarms(&self) -> Result<Vec<AlarmReport>, Refusal> {
+        self.peek(Engine::alarm_reports).await
+    }
+
+    /// Raises the alarm of this kind, or with `None` ends it.
+    pub fn set_notice(&self, kind: &'static str, detail: Option<String>) {
+        let Some(detail) = detail else { return drop(self.0.notices.remove(kind)) };
+        let since = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let notice = AlarmReport {
+            kind,
+            severity: crate::Severity::Warning,
+            address: None,
+            bridge: None,
+            since: Some(since),
+            detail: String::new(),
+        };
+        self.0.notices.entry(kind).or_insert(notice).detail = detail;
+    }
+
+    pub async fn addresses(&self, query: Query) -> Result<Listing<AddressReport>, Refusal> {
+        self.read(move |engine| engine.list_addresses(&query)).await
     }
 
     pub async fn address(&self, name: String) -> Result<AddressReport, Refusal> {
         self.read(move |engine| Ok(engine.address_report(engine.state.address_named(&name)?))).await
     }
 
-    pub async fn queues(&self, after: Option<String>, limit: usize) -> Result<Listing<QueueReport>, Refusal> {
-        self.read(move |engine| Ok(engine.list_queues(after.as_deref(), limit))).await
+    pub async fn queues(&self, query: Query) -> Result<Listing<QueueReport>, Refusal> {
+        self.read(move |engine| engine.list_queues(&query)).await
     }
 
     pub async fn queue(&self, name: String) -> Result<QueueReport, Refusal> {
@@ -214,9 +233,65 @@ impl Broker {
         self.change(move |engine| engine.state.queue_named(&name).map(|id| engine.delete_queue(id))).await
     }
 
-    /// Removes every message that is not being delivered, and returns how many.
-    pub async fn purge(&self, name: String) -> Result<u64, Refusal> {
-        self.change(move |engine| engine.state.queue_named(&name).map(|id| engine.purge(id))).await
+    /// The selected messages from an offset on.
+    pub async fn browse(&self, queue: String, selection: Selection, from: u64) -> Result<Listing<Browsed>, Refusal> {
+        self.ask(move |engine, reply| {
+            engine.when_settled(move |engine| match engine.start_sweep(&queue, selection, from) {
+                Ok(sweep) => engine.browse(sweep, Vec::new(), reply),
+                Err(refusal) => _ = reply.send(Err(refusal)),
+            });
+        })
+        .await
+    }
+
+    /// Returns how many messages it was done to. Dropping the future stops it.
+    pub async fn act(&self, queue: String, selection: Selection, action: Action) -> Result<u64, Refusal> {
+        self.ask(move |engine, reply| match engine.start_sweep(&queue, selection, 0) {
+            Ok(sweep) => engine.act(sweep, action, reply),
+            Err(refusal) => _ = reply.send(Err(refusal)),
+        })
+        .await
+    }
+
+    /// Does one [`Op::Send`]. Returns false if it was a resend.
+    pub async fn send(&self, send: Op) -> Result<bool, Refusal> {
+        let mut session = self.session(Peer { protocol: "http", address: "admin API".to_owned() }, OnRefusal::End);
+        session.push(send, true);
+        session.flush();
+        loop {
+            for event in std::future::poll_fn(|context| session.poll_events(context)).await {
+                match event {
+                    Event::Confirmed { .. } => return Ok(true),
+                    Event::Duplicate(_) => return Ok(false),
+                    Event::Refused { refusal, .. } => return Err(refusal),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    pub async fn connections(&self, query: Query) -> Result<Listing<ConnectionReport>, Refusal> {
+        self.read(move |engine| engine.list_connections(&query)).await
+    }
+
+    pub async fn consumers(&self, query: Query) -> Result<Listing<ConsumerReport>, Refusal> {
+        self.read(move |engine| engine.list_consumers(&query)).await
+    }
+
+    pub async fn transactions(&self, query: Query) -> Result<Listing<TransactionReport>, Refusal> {
+        self.read(move |engine| engine.list_transactions(&query)).await
+    }
+
+    pub async fn close_connection(&self, id: String) -> Result<(), Refusal> {
+        self.change(move |engine| engine.close_connection(&id)).await
+    }
+
+    pub async fn close_consumer(&self, id: String) -> Result<(), Refusal> {
+        self.change(move |engine| engine.close_consumer(&id)).await
+    }
+
+    pub async fn roll_back(&self, id: String) -> Result<(), Refusal> {
+        self.change(move |engine| engine.roll_back(&id)).await
     }
 
     pub async fn set_paused(&self, name: String, is_paused: bool) -> Result<(), Refusal> {

@@ -5,6 +5,7 @@ pub mod config;
 pub mod events;
 pub mod handle;
 pub mod ops;
+pub mod queries;
 pub mod refusal;
 pub mod reports;
 pub mod session;

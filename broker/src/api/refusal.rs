@@ -20,6 +20,7 @@ pub enum Code {
     Damaged,
     Deadlock,
     DiskFull,
+    EndedByOperator,
     Fenced,
     Invalid,
     InvalidSelector,
@@ -45,6 +46,7 @@ impl Code {
             Code::Damaged => "damaged",
             Code::Deadlock => "deadlock",
             Code::DiskFull => "disk-full",
+            Code::EndedByOperator => "ended-by-operator",
             Code::Fenced => "fenced",
             Code::Invalid => "invalid",
             Code::InvalidSelector => "invalid-selector",
@@ -66,7 +68,13 @@ impl Code {
     pub fn retriable(self) -> bool {
         matches!(
             self,
-            Code::AddressFull | Code::Deadlock | Code::DiskFull | Code::SlowConsumer | Code::Stopping | Code::TimedOut
+            Code::AddressFull
+                | Code::Deadlock
+                | Code::DiskFull
+                | Code::EndedByOperator
+                | Code::SlowConsumer
+                | Code::Stopping
+                | Code::TimedOut
         )
     }
 

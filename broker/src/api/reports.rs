@@ -1,13 +1,19 @@
 //! What the broker tells an operator. Field names are those of the REST API.
 
+use bytes::Bytes;
 use serde::Serialize;
+use spillway_message::Message;
 use spillway_settings::{FullPolicy, RoutingType};
 
-/// One page of a list ordered by name. `next` is the `after` of the following page.
+use crate::Histogram;
+
+/// One page of a list. `next` is the `after` of the following page.
 #[derive(Clone, Debug, Serialize)]
 pub struct Listing<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
+    /// How many items all the pages have. In a browse, how many messages the queue holds.
+    pub total: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -21,6 +27,13 @@ pub struct BrokerReport {
     pub address_count: usize,
     pub queue_count: usize,
     pub connection_count: usize,
+    pub consumer_count: usize,
+    /// Summed over the queues. The counters run from the start of the process.
+    pub message_count: u64,
+    pub added_count: u64,
+    pub acknowledged_count: u64,
+    /// Epoch milliseconds.
+    pub now: u64,
     pub journal: JournalReport,
     pub disk: DiskReport,
 }
@@ -39,6 +52,10 @@ pub struct JournalReport {
     pub sync_count: u64,
     pub sync_micros: u64,
     pub written_bytes: u64,
+    #[serde(skip)]
+    pub sync_histogram: Histogram,
+    #[serde(skip)]
+    pub batch_histogram: Histogram,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -70,6 +87,15 @@ pub struct AddressReport {
     pub next_offset: u64,
     /// The size of the messages that are there only for replay.
     pub retained_bytes: u64,
+    /// The limits in force. `limit_*` is the size at which it takes no more, if there is one.
+    pub max_size_bytes: u64,
+    pub max_size_messages: Option<u64>,
+    pub limit_bytes: Option<u64>,
+    pub limit_messages: Option<u64>,
+    pub blocked_by_hand: bool,
+    /// How long producers have been held up, in all.
+    pub blocked_ms: u64,
+    pub alarms: Vec<AlarmReport>,
     /// A send to this address would wait now.
     pub blocked: bool,
     /// The setting whose limit the address has reached, if any.
@@ -108,6 +134,8 @@ pub struct QueueReport {
     pub consumer_count: usize,
     /// Null while no message is waiting.
     pub oldest_message_age_ms: Option<u64>,
+    /// The consumer that has that message, if one has.
+    pub oldest_message_holder: Option<ConsumerReport>,
     /// The counters run from the start of the process.
     pub added_count: u64,
     pub acknowledged_count: u64,
@@ -119,6 +147,109 @@ pub struct QueueReport {
     pub replaced_count: u64,
     /// Pushed out of a ring.
     pub displaced_count: u64,
+    /// Moved or retried by an operator.
+    pub moved_count: u64,
+    /// Came from retention, and did not pass the filter.
+    pub filtered_count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Messages are being refused, dropped or held up.
+    Critical,
+    Warning,
+    Info,
+}
+
+/// Something that an operator should know of, for as long as it lasts.
+#[derive(Clone, Debug, Serialize)]
+pub struct AlarmReport {
+    /// `paging`, `blocking`, `dropping`, `refusing`, `damage`, `disk-full`, `disk-low`, `bridge`, `reload-failed`
+    /// or `hidden-settings`.
+    pub kind: &'static str,
+    pub severity: Severity,
+    pub address: Option<String>,
+    pub bridge: Option<String>,
+    /// Epoch milliseconds, where that is known.
+    pub since: Option<u64>,
+    /// The cause, naming the limit.
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ConnectionReport {
+    pub id: u64,
+    pub protocol: &'static str,
+    pub peer: String,
+    pub client_id: Option<String>,
+    pub transactional_id: Option<String>,
+    /// Epoch milliseconds.
+    pub opened_at: u64,
+    pub consumer_count: usize,
+    pub transaction_count: usize,
+    pub delivering_count: u64,
+    pub sent_count: u64,
+    /// Its sends wait for room: in these addresses, or else on the disk.
+    pub blocked: bool,
+    pub blocked_on: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ConsumerReport {
+    pub id: String,
+    pub connection: u64,
+    pub protocol: &'static str,
+    pub peer: String,
+    pub client_id: Option<String>,
+    pub queue: String,
+    pub address: String,
+    pub selector: Option<String>,
+    pub browser: bool,
+    /// What it holds unacknowledged, and what it has been given in all.
+    pub delivering_count: u64,
+    pub delivered_count: u64,
+    /// Of the message that it has held longest.
+    pub oldest_message_age_ms: Option<u64>,
+}
+
+/// An open transaction that has sent or acknowledged something.
+#[derive(Clone, Debug, Serialize)]
+pub struct TransactionReport {
+    pub id: String,
+    pub connection: u64,
+    pub peer: String,
+    pub client_id: Option<String>,
+    pub age_ms: u64,
+    pub sent_count: u64,
+    pub sent_bytes: u64,
+    pub acknowledged_count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MessageState {
+    Ready,
+    /// Not due yet, or in its redelivery delay.
+    Scheduled,
+    Delivering,
+}
+
+#[derive(Clone, Debug)]
+pub struct Browsed {
+    pub offset: u64,
+    pub message: Message,
+    /// Of a large body.
+    pub first_chunk: Bytes,
+    pub state: MessageState,
+    pub delivery_count: u64,
+    pub consumer: Option<String>,
+}
+
+impl Browsed {
+    pub(crate) fn bytes(&self) -> usize {
+        self.message.sections.len() + self.first_chunk.len()
+    }
 }
 
 /// An idempotent producer, on one address.
@@ -158,6 +289,8 @@ pub struct BridgeReport {
     pub last_error: Option<String>,
     /// Epoch milliseconds.
     pub last_error_at: Option<u64>,
+    /// Since when it has been `retrying`.
+    pub failing_since: Option<u64>,
     /// The counters run from the start of the process.
     pub forwarded_count: u64,
     pub dead_lettered_count: u64,
@@ -171,4 +304,5 @@ pub struct Snapshot {
     pub addresses: Vec<AddressReport>,
     pub queues: Vec<QueueReport>,
     pub bridges: Vec<BridgeReport>,
+    pub alarms: Vec<AlarmReport>,
 }

@@ -11,6 +11,13 @@ use super::handle::Shared;
 use crate::engine::{Command, Request, SessionId};
 use crate::{Code, Delivery, Event, LineId, OnRefusal, Op, Refusal};
 
+/// Who is at the other end, for operators.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub protocol: &'static str,
+    pub address: String,
+}
+
 /// Both channels are bounded by allowances: the caller stops pushing without [`room`](Self::room),
 /// and the engine stops delivering until it hears what was [`taken`](Self::taken).
 pub struct Session {
@@ -27,9 +34,9 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) fn open(shared: Arc<Shared>, id: SessionId, on_refusal: OnRefusal) -> Session {
+    pub(super) fn open(shared: Arc<Shared>, id: SessionId, peer: Peer, on_refusal: OnRefusal) -> Session {
         let (sender, events) = unbounded_channel();
-        shared.call(move |engine| engine.open_session(id, sender, on_refusal));
+        shared.call(move |engine| engine.open_session(id, peer, sender, on_refusal));
         let unconfirmed = Allowance::new(&shared.inbound);
         Session {
             id,
@@ -138,7 +145,6 @@ impl Drop for Session {
     fn drop(&mut self) {
         self.flush();
         let id = self.id;
-        self.shared.connections.remove(&id);
         self.shared.call(move |engine| engine.close_session(id));
     }
 }

@@ -10,7 +10,8 @@ use spillway_settings::FullPolicy;
 
 use super::Engine;
 use super::admission::Obstacle;
-use crate::state::{Address, AddressId, Alarm};
+use crate::state::{Address, AddressId, Alarm, Raised};
+use crate::{AlarmReport, BridgeState, Severity};
 
 const CALM_TICKS: u32 = 10;
 
@@ -18,13 +19,15 @@ const CALM_TICKS: u32 = 10;
 pub struct Alarms {
     /// Addresses whose alarms may be over, and the ticks since one was last raised.
     watched: BTreeMap<AddressId, u32>,
+    /// Epoch milliseconds.
+    pub now: u64,
 }
 
 impl Alarms {
     pub fn raise(&mut self, id: AddressId, address: &mut Address, alarm: Alarm, why: &dyn Display) {
         self.watched.insert(id, 0);
-        if !address.alarms.contains(&alarm) {
-            address.alarms.push(alarm);
+        if address.alarms.iter().all(|raised| raised.alarm != alarm) {
+            address.alarms.push(Raised { alarm, since: self.now, why: why.to_string() });
             let (name, activity) = (&address.definition.name, activity(alarm));
             match alarm {
                 Alarm::Paging => tracing::info!("address {name:?} started {activity}: {why}"),
@@ -56,9 +59,50 @@ fn activity(alarm: Alarm) -> &'static str {
 }
 
 impl Engine {
+    pub(super) fn alarms_of(&self, id: AddressId) -> Vec<AlarmReport> {
+        let address = &self.state.addresses[&id];
+        let report = |kind, severity, since, detail| AlarmReport {
+            kind,
+            severity,
+            address: Some(address.definition.name.clone()),
+            bridge: None,
+            since,
+            detail,
+        };
+        let raised = address.alarms.iter().map(|Raised { alarm, since, why }| {
+            let severity = if *alarm == Alarm::Paging { Severity::Info } else { Severity::Critical };
+            report(activity(*alarm), severity, Some(*since), why.clone())
+        });
+        raised.chain(self.damage_of(id).map(|damage| report("damage", Severity::Critical, None, damage))).collect()
+    }
+
+    /// The gravest first, and among equals the oldest.
+    pub(crate) fn alarm_reports(&self) -> Vec<AlarmReport> {
+        let mut reports: Vec<AlarmReport> =
+            self.state.address_names.values().flat_map(|&id| self.alarms_of(id)).collect();
+        reports.extend(self.disk_space.alarm.clone());
+        reports.extend(self.shared.notices.iter().map(|notice| notice.clone()));
+        for bridge in self.shared.bridges.iter().filter(|bridge| bridge.state == BridgeState::Retrying) {
+            let (since, detail) = (bridge.failing_since, bridge.last_error.clone().unwrap_or_default());
+            reports.push(AlarmReport {
+                kind: "bridge",
+                severity: Severity::Warning,
+                address: None,
+                bridge: Some(bridge.name.clone()),
+                since,
+                detail,
+            });
+        }
+        reports.sort_by(|a, b| (a.severity, a.since, &a.address).cmp(&(b.severity, b.since, &b.address)));
+        reports
+    }
+
     pub(super) fn note_paging(&mut self, id: AddressId) {
-        let Some(address) =
-            self.state.addresses.get_mut(&id).filter(|address| !address.alarms.contains(&Alarm::Paging))
+        let Some(address) = self
+            .state
+            .addresses
+            .get_mut(&id)
+            .filter(|address| address.alarms.iter().all(|raised| raised.alarm != Alarm::Paging))
         else {
             return;
         };
@@ -93,13 +137,15 @@ impl Engine {
             };
             let address = self.state.address_mut(id);
             let is_paging = address.kept.others_of(self.store.usage(id).paged()).count > 0;
-            let is_over = |alarm: &mut Alarm| match alarm {
+            let is_over = |raised: &mut Raised| match raised.alarm {
                 Alarm::Paging => !is_paging,
                 Alarm::Blocking => policy != Some(FullPolicy::Block),
                 Alarm::Dropping => policy != Some(FullPolicy::Drop),
                 Alarm::Refusing => !matches!(policy, Some(FullPolicy::Fail | FullPolicy::Drop)),
             };
-            for alarm in address.alarms.extract_if(.., is_over) {
+            for Raised { alarm, since, .. } in address.alarms.extract_if(.., is_over) {
+                address.counts.blocked_ms +=
+                    if alarm == Alarm::Blocking { self.now.epoch_ms.saturating_sub(since) } else { 0 };
                 let why = if alarm == Alarm::Paging { "all its messages are in memory" } else { "it has room again" };
                 tracing::info!("address {:?} stopped {}: {why}", address.definition.name, activity(alarm));
             }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use spillway_journal::{Batch, Journal, disk};
 
-use super::{Call, Engine, SessionId};
+use super::{Call, Engine, Histogram, SessionId};
 use crate::Event;
 use crate::state::Record;
 
@@ -44,8 +44,9 @@ impl Proposals {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CommitCounts {
-    pub syncs: u64,
-    pub sync_time: Duration,
+    /// In microseconds and in bytes.
+    pub syncs: Histogram,
+    pub batches: Histogram,
     pub bytes: u64,
     pub records: u64,
 }
@@ -232,6 +233,7 @@ impl Commit {
             let (proposals, bytes) = self.closed.pop_front().expect("the batch just looked at");
             if is_written {
                 self.counts.bytes += bytes.len() as u64;
+                self.counts.batches.record(bytes.len() as u64);
                 let is_prompt = now < self.last_sync + LOCKSTEP_GAP && now < self.last_write + LOCKSTEP_CYCLE;
                 self.is_lockstep = is_prompt && proposals.records.len() <= LOCKSTEP_RECORDS;
                 (self.last_write, self.has_buffers) = (now, true);
@@ -247,8 +249,7 @@ impl Commit {
         if let Some(&(_, Some(began))) = self.started.front() {
             let Poll::Ready(()) = self.journal.poll_durable(context)? else { return Ok(None) };
             self.last_sync = now;
-            self.counts.syncs += 1;
-            self.counts.sync_time += now.saturating_sub(began);
+            self.counts.syncs.record(now.saturating_sub(began).as_micros() as u64);
         }
         Ok(self.started.pop_front().map(|(proposals, _)| proposals))
     }

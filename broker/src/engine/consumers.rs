@@ -11,7 +11,7 @@ use spillway_settings::AddressSettings;
 use super::Engine;
 use super::sessions::{Session, SessionId};
 use super::slow_consumers::Pace;
-use super::transactions::Settlement;
+use super::transactions::{Settlement, Transaction};
 use super::turn::Scan;
 use crate::state::{AddressId, Record, Removal, Return};
 use crate::{Code, Event, Outcome, QueueId, Refusal, Settle, Subscribe, SubscriptionId};
@@ -216,7 +216,9 @@ impl Engine {
                 None => self.conclude(queue, offset, held, outcome),
                 Some(id) => {
                     let settlement = Settlement { queue, subscription, offset, held, outcome, is_final };
-                    self.transactions.add_settlement(session.transactions.entry(id).or_default(), settlement);
+                    let transaction =
+                        session.transactions.entry(id).or_insert_with(|| Transaction::opened_at(self.now.epoch_ms));
+                    self.transactions.add_settlement(transaction, settlement);
                 }
             }
         }

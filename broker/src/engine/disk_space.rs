@@ -6,6 +6,7 @@ use spillway_settings::ByteSize;
 
 use super::Engine;
 use crate::state::AddressId;
+use crate::{AlarmReport, Severity};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Level {
@@ -20,6 +21,7 @@ enum Level {
 pub struct DiskSpace {
     pub free: u64,
     level: Level,
+    pub alarm: Option<AlarmReport>,
     /// What the journal had taken at the last measurement.
     measured_at: u64,
 }
@@ -79,7 +81,20 @@ impl Engine {
             None if free < limit + limit / 4 => Level::Nearing,
             None => Level::Ample,
         };
+        let mut alarm = self.disk_space.alarm.take();
         if level != self.disk_space.level {
+            let nearing = format!("{} is free, close to min-disk-free = {}", ByteSize(free), ByteSize(limit));
+            let (kind, severity) =
+                if level == Level::Full { ("disk-full", Severity::Critical) } else { ("disk-low", Severity::Warning) };
+            let (since, detail) = (Some(self.now.epoch_ms), cause.clone().unwrap_or(nearing));
+            alarm = (level != Level::Ample).then_some(AlarmReport {
+                kind,
+                severity,
+                address: None,
+                bridge: None,
+                since,
+                detail,
+            });
             self.sessions.should_retry = true;
             match (cause, level) {
                 (Some(cause), _) => tracing::warn!("the disk is full, so producers wait: {cause}"),
@@ -90,7 +105,7 @@ impl Engine {
                 (None, _) => tracing::info!("the disk has room again, so producers resume: {} is free", ByteSize(free)),
             }
         }
-        self.disk_space = DiskSpace { free, level, measured_at: self.commit.counts.bytes };
+        self.disk_space = DiskSpace { free, level, alarm, measured_at: self.commit.counts.bytes };
         Ok(())
     }
 }

@@ -192,6 +192,6 @@ impl Engine {
         });
         let items: Vec<ProducerReport> = reports.by_ref().take(limit).collect();
         let next = reports.next().and(items.last()).map(|last| last.producer_id.clone());
-        Ok(Listing { items, next })
+        Ok(Listing { items, next, total: producers.len() })
     }
 }

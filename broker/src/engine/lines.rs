@@ -56,7 +56,7 @@ impl Engine {
     fn stall(&mut self, session: &mut Session, request: Request) {
         let id = session.id;
         session.stalled.push_back(request);
-        self.after_read(move |engine| {
+        self.after_io(move |engine| {
             let mut requests = Vec::new();
             engine.with_session(id, |_, session| requests = std::mem::take(&mut session.stalled).into());
             engine.on_requests(id, requests, 0);
@@ -134,6 +134,14 @@ impl Engine {
             waiters.remove(index);
             waiters.push_back(waiter);
         }
+    }
+
+    /// For each line that is blocked, its address, or `None` for the disk.
+    pub(super) fn blocked_on<'a>(&'a self, session: &'a Session) -> impl Iterator<Item = Option<&'a str>> {
+        session.lines.values().filter(|line| line.is_blocked).map(|line| match line.wait {
+            Wait::Address(id) => self.state.addresses.get(&id).map(|address| address.definition.name.as_str()),
+            _ => None,
+        })
     }
 
     pub(super) fn check_deadlock(&self, session: &Session) -> Result<(), Refusal> {

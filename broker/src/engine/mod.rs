@@ -7,14 +7,17 @@ mod admission;
 mod alarms;
 mod backup;
 mod bodies;
+mod clients;
 mod commit;
 mod compaction;
 mod consumers;
 mod departures;
 mod disk_space;
 mod dispatch;
+mod histogram;
 mod idempotence;
 mod lines;
+mod listing;
 mod publications;
 mod reporting;
 mod reserve;
@@ -24,6 +27,7 @@ mod sending;
 mod sessions;
 mod slow_consumers;
 mod subscriptions;
+mod sweeps;
 mod temporaries;
 mod topology;
 mod transactions;
@@ -36,6 +40,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 pub(crate) use consumers::ConsumerId;
+pub use histogram::Histogram;
 pub(crate) use lines::Waiter;
 pub(crate) use sessions::{Request, SessionId};
 use spillway_journal::StorageError;
@@ -115,8 +120,9 @@ pub struct Engine {
     table_bytes: u64,
     producer_count: u64,
     producers_swept_at: u64,
-    /// What goes on once a block has been read.
-    awaiting_reads: Vec<Call>,
+    /// What goes on once a job has ended, and what at the next poll.
+    awaiting_io: Vec<Call>,
+    postponed: Vec<Call>,
 
     commit: commit::Commit,
     sessions: sessions::Sessions,
@@ -156,7 +162,8 @@ impl Engine {
             table_bytes: 0,
             producer_count: 0,
             producers_swept_at: 0,
-            awaiting_reads: Vec::new(),
+            awaiting_io: Vec::new(),
+            postponed: Vec::new(),
             retention: retention::Retention::default(),
             commit: commit::Commit::new(journal),
             sessions: sessions::Sessions::new(&config),
@@ -166,6 +173,7 @@ impl Engine {
             alarms: alarms::Alarms::default(),
             config,
         };
+        engine.alarms.now = now.epoch_ms;
         engine.resume()?;
         Ok((Broker(shared), engine))
     }
@@ -195,10 +203,11 @@ impl Engine {
 
     /// Does all that can be done now. Ready once the engine has stopped.
     pub fn poll(&mut self, context: &mut Context, now: Now) -> Poll<Result<(), Failure>> {
-        (self.now, self.retention.arrived_at) = (now, now.epoch_ms);
+        (self.now, self.retention.arrived_at, self.alarms.now) = (now, now.epoch_ms, now.epoch_ms);
         while let Poll::Ready(Some(completion)) = self.completions.poll_recv(context) {
             self.running_jobs -= 1;
             completion(self)?;
+            self.postponed.append(&mut self.awaiting_io);
             self.sessions.should_retry = true;
         }
         if self
@@ -236,6 +245,7 @@ impl Engine {
     fn advance(&mut self, context: &mut Context) -> io::Result<()> {
         self.run_commit(context)?;
         self.on_store_events();
+        std::mem::take(&mut self.postponed).into_iter().for_each(|call| call(self));
         self.fire_timers();
         self.resume_senders();
         self.run_publications();
@@ -252,6 +262,7 @@ impl Engine {
         let agenda = &self.state.agenda;
         !(agenda.runnable.is_empty() && agenda.relieved.is_empty())
             || self.store.has_events()
+            || !self.postponed.is_empty()
             || self.store.next_timer().is_some_and(|due| due <= self.now.epoch_ms)
             || self.commit.has_work()
             || self.transactions.has_work
@@ -287,9 +298,14 @@ impl Engine {
         self.retention.next_due.into_iter().chain(self.producers_due()).min().filter(|_| !self.is_stopping)
     }
 
-    /// Runs `call` once a read that the store has just been asked for may have ended.
-    pub(crate) fn after_read(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
-        self.awaiting_reads.push(Box::new(call));
+    /// Runs `call` once the read or write that it waits for may have ended.
+    pub(crate) fn after_io(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
+        self.awaiting_io.push(Box::new(call));
+    }
+
+    /// Runs `call` once sockets have had their turn.
+    fn later(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
+        self.postponed.push(Box::new(call));
     }
 
     /// Random to all but a simulation, which gives the seed.
@@ -342,7 +358,7 @@ impl Engine {
                     self.note_paging(address);
                 }
                 StoreEvent::Readable(log) => {
-                    std::mem::take(&mut self.awaiting_reads).into_iter().for_each(|call| call(self));
+                    self.postponed.append(&mut self.awaiting_io);
                     for &id in self.state.addresses.get(&log).into_iter().flat_map(|address| &address.holders) {
                         self.state
                             .queues
@@ -363,6 +379,7 @@ impl Engine {
             || self.disk_space.is_short()
             || self.compaction_needs_tick()
             || self.sessions.has_waiters()
+            || !self.awaiting_io.is_empty()
             || self.may_have_slow_consumers
             || self.transactions.needs_tick
             || self.retention.needs_tick
@@ -372,6 +389,7 @@ impl Engine {
     fn tick(&mut self) -> io::Result<()> {
         self.next_tick = None;
         self.store.tick();
+        self.postponed.append(&mut self.awaiting_io);
         self.tick_commit();
         self.tick_alarms();
         self.tick_reserve();

@@ -5,37 +5,72 @@ use spillway_settings::FullPolicy;
 
 use super::Engine;
 use super::admission::Obstacle;
-use crate::state::{AddressId, STAGING};
+use crate::state::{AddressId, Alarm, Intake, Queue, STAGING};
 use crate::{
-    AddressReport, BridgeReport, BrokerReport, DiskReport, JournalReport, Listing, QueueId, QueueReport, Snapshot,
+    AddressReport, BridgeReport, BrokerReport, DiskReport, JournalReport, Listing, Query, QueueId, QueueReport,
+    Refusal, Snapshot,
 };
 
-/// The first `limit` names after `after`. Sorts only those.
-fn list<T>(
-    names: &foldhash::HashMap<String, u64>,
-    after: Option<&str>,
-    limit: usize,
-    report: impl Fn(u64) -> T,
-) -> Listing<T> {
-    let mut later: Vec<(&String, &u64)> =
-        names.iter().filter(|(name, _)| after.is_none_or(|after| name.as_str() > after)).collect();
-    let has_more = later.len() > limit;
-    if has_more {
-        later.select_nth_unstable(limit);
-        later.truncate(limit);
-    }
-    later.sort_unstable();
-    let next = later.last().filter(|_| has_more).map(|(name, _)| name.to_string());
-    Listing { items: later.into_iter().map(|(_, &id)| report(id)).collect(), next }
-}
-
 impl Engine {
-    pub(crate) fn list_addresses(&self, after: Option<&str>, limit: usize) -> Listing<AddressReport> {
-        list(&self.state.address_names, after, limit, |id| self.address_report(id))
+    pub(crate) fn list_addresses(&self, query: &Query) -> Result<Listing<AddressReport>, Refusal> {
+        query.check_filters(&["match"])?;
+        let (is_found, is_matched) = (query.searcher(), query.matcher());
+        let names = self.state.address_names.iter().filter(|(name, _)| is_found(&[name]) && is_matched(name));
+        let (address, usage) = (|id| &self.state.addresses[&id], |id| self.store.usage(id));
+        let (size, paged) =
+            (|id| address(id).kept.others_of(usage(id).live), |id| address(id).kept.others_of(usage(id).paged()));
+        query.page(
+            names.map(|(name, &id)| (name, id)),
+            &[
+                ("message_count", &|id| size(id).count),
+                ("size_bytes", &|id| size(id).bytes),
+                ("memory_bytes", &|id| size(id).bytes.saturating_sub(paged(id).bytes)),
+                ("paged_bytes", &|id| paged(id).bytes),
+                ("page_file_bytes", &|id| usage(id).file_bytes),
+                ("retained_bytes", &|id| usage(id).live.bytes.saturating_sub(size(id).bytes)),
+                ("routed_count", &|id| address(id).counts.routed),
+                ("dropped_count", &|id| address(id).counts.dropped),
+                ("rejected_count", &|id| address(id).counts.rejected),
+            ],
+            |id| self.address_report(id),
+        )
     }
 
-    pub(crate) fn list_queues(&self, after: Option<&str>, limit: usize) -> Listing<QueueReport> {
-        list(&self.state.queue_names, after, limit, |id| self.queue_report(id))
+    pub(crate) fn list_queues(&self, query: &Query) -> Result<Listing<QueueReport>, Refusal> {
+        query.check_filters(&["match"])?;
+        let (is_found, is_matched, queue) = (query.searcher(), query.matcher(), |id| &self.state.queues[&id]);
+        let is_wanted = |name: &str, id| {
+            let address = &self.state.addresses[&queue(id).definition.address].definition.name;
+            is_found(&[name, address]) && is_matched(address)
+        };
+        query.page(
+            self.state.queue_names.iter().filter(|&(name, &id)| is_wanted(name, id)).map(|(name, &id)| (name, id)),
+            &[
+                ("message_count", &|id| queue(id).backlog.len()),
+                ("delivering_count", &|id| queue(id).backlog.delivering_len()),
+                ("scheduled_count", &|id| queue(id).backlog.waiting.len() + queue(id).backlog.scheduled.len()),
+                ("consumer_count", &|id| queue(id).consumers.len() as u64),
+                ("oldest_message_age_ms", &|id| self.oldest_of(queue(id)).map_or(0, |(_, age)| age)),
+                ("added_count", &|id| queue(id).counts.added),
+                ("acknowledged_count", &|id| queue(id).counts.acknowledged),
+            ],
+            |id| self.queue_report(id),
+        )
+    }
+
+    /// The offset and the age of the message that has waited longest.
+    fn oldest_of(&self, queue: &Queue) -> Option<(u64, u64)> {
+        let offset = queue.backlog.oldest()?;
+        Some((offset, self.now.epoch_ms.saturating_sub(self.store.timestamp(queue.definition.address, offset)?)))
+    }
+
+    pub(super) fn damage_of(&self, id: AddressId) -> Option<String> {
+        let damaged_body = || {
+            self.store.damage(STAGING)?;
+            let mut bodies = self.state.addresses[&id].large.values().filter_map(|stage| self.state.stages.get(stage));
+            bodies.find_map(|body| self.store.damage_among(STAGING, &body.entries))
+        };
+        self.store.damage(id).or_else(damaged_body).map(ToString::to_string)
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {
@@ -44,6 +79,7 @@ impl Engine {
             addresses: self.state.address_names.values().map(|&id| self.address_report(id)).collect(),
             queues: self.state.queue_names.values().map(|&id| self.queue_report(id)).collect(),
             bridges: self.bridge_reports(),
+            alarms: self.alarm_reports(),
         }
     }
 
@@ -60,6 +96,7 @@ impl Engine {
 
     pub(crate) fn report(&self) -> BrokerReport {
         let (usage, counts) = (self.commit.journal.usage(), self.commit.counts);
+        let queues = || self.state.queues.values().filter(|queue| queue.definition.intake != Intake::Retention);
         BrokerReport {
             version: env!("CARGO_PKG_VERSION"),
             started_at: self.started_at,
@@ -68,15 +105,22 @@ impl Engine {
             max_message_size: self.config.max_message_size,
             address_count: self.state.address_names.len(),
             queue_count: self.state.queue_names.len(),
-            connection_count: self.shared.connections.len(),
+            connection_count: self.sessions.by_id.len(),
+            consumer_count: queues().map(|queue| queue.consumers.len()).sum(),
+            message_count: queues().map(|queue| queue.backlog.len()).sum(),
+            added_count: self.state.departed.0 + queues().map(|queue| queue.counts.added).sum::<u64>(),
+            acknowledged_count: self.state.departed.1 + queues().map(|queue| queue.counts.acknowledged).sum::<u64>(),
+            now: self.now.epoch_ms,
             journal: JournalReport {
                 backend: self.commit.journal.backend(),
                 files: usage.files,
                 bytes: usage.bytes,
                 compacting: self.compaction.is_running(),
                 compaction_count: self.compaction.count,
-                sync_count: counts.syncs,
-                sync_micros: counts.sync_time.as_micros() as u64,
+                sync_count: counts.syncs.count(),
+                sync_micros: counts.syncs.sum,
+                sync_histogram: counts.syncs,
+                batch_histogram: counts.batches,
                 written_bytes: counts.bytes,
             },
             disk: DiskReport {
@@ -94,11 +138,8 @@ impl Engine {
         let (size, paged) = (address.kept.others_of(usage.live), address.kept.others_of(usage.paged()));
         let retained = address.retention.map(|queue| &self.state.queues[&queue]);
         let full = address.full_at(size).or_else(|| address.size_limit_reached(size));
-        let damaged_body = || {
-            self.store.damage(STAGING)?;
-            let mut bodies = address.large.values().filter_map(|stage| self.state.stages.get(stage));
-            bodies.find_map(|body| self.store.damage_among(STAGING, &body.entries))
-        };
+        let (limit_bytes, limit_messages) = address.hard_limits();
+        let blocking = address.alarms.iter().find(|raised| raised.alarm == Alarm::Blocking);
         AddressReport {
             name: address.definition.name.clone(),
             queues: address.bound_queues().map(|queue| self.state.queues[&queue].definition.name.clone()).collect(),
@@ -121,7 +162,15 @@ impl Engine {
                 Some(Obstacle::Congested) | None => false,
             },
             full_by: full.map(|full| full.setting),
-            damage: self.store.damage(id).or_else(damaged_body).map(ToString::to_string),
+            damage: self.damage_of(id),
+            max_size_bytes: address.max_size_bytes,
+            max_size_messages: address.settings.max_size_messages,
+            limit_bytes,
+            limit_messages,
+            blocked_by_hand: address.is_blocked_by_hand,
+            blocked_ms: address.counts.blocked_ms
+                + blocking.map_or(0, |raised| self.now.epoch_ms.saturating_sub(raised.since)),
+            alarms: self.alarms_of(id),
             routed_count: address.counts.routed,
             dropped_count: address.counts.dropped,
             rejected_count: address.counts.rejected,
@@ -134,7 +183,7 @@ impl Engine {
     pub(crate) fn queue_report(&self, id: QueueId) -> QueueReport {
         let queue = &self.state.queues[&id];
         let (definition, options, backlog) = (&queue.definition, &queue.definition.options, &queue.backlog);
-        let oldest = backlog.oldest().and_then(|offset| self.store.timestamp(definition.address, offset));
+        let oldest = self.oldest_of(queue);
         QueueReport {
             name: definition.name.clone(),
             address: self.state.addresses[&definition.address].definition.name.clone(),
@@ -153,7 +202,8 @@ impl Engine {
             delivering_count: backlog.delivering_len(),
             scheduled_count: backlog.waiting.len() + backlog.scheduled.len(),
             consumer_count: queue.consumers.len(),
-            oldest_message_age_ms: oldest.map(|timestamp| self.now.epoch_ms.saturating_sub(timestamp)),
+            oldest_message_age_ms: oldest.map(|(_, age)| age),
+            oldest_message_holder: oldest.and_then(|(offset, _)| self.holder_of(&queue.consumers, offset)),
             added_count: queue.counts.added,
             acknowledged_count: queue.counts.acknowledged,
             redelivered_count: queue.counts.redelivered,
@@ -162,6 +212,8 @@ impl Engine {
             expired_count: queue.counts.expired,
             replaced_count: queue.counts.replaced,
             displaced_count: queue.counts.displaced,
+            moved_count: queue.counts.moved,
+            filtered_count: queue.counts.filtered,
         }
     }
 }

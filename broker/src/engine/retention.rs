@@ -158,7 +158,7 @@ impl Engine {
             match found.and_then(|id| Ok((id, self.seek(self.state.queues[&id].definition.address, start)?))) {
                 Ok(found) => found,
                 Err(Setback::Refused(refusal)) => return drop(done.send(Err(refusal))),
-                Err(Setback::Wait(_)) => return self.after_read(move |engine| engine.rewind(name, start, done)),
+                Err(Setback::Wait(_)) => return self.after_io(move |engine| engine.rewind(name, start, done)),
             };
         // A bridge has to learn the new incarnation before it forwards anything again.
         for consumer in self.state.queues[&id].consumers.clone() {

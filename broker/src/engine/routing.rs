@@ -61,6 +61,12 @@ pub struct Leg {
     diverted_from: Option<AddressId>,
 }
 
+impl Leg {
+    pub fn to(address: AddressId, queue: QueueId) -> Leg {
+        Leg { address, queues: SmallVec::from_slice(&[queue]), sent_to: address, diverted_from: None }
+    }
+}
+
 pub type Plan = SmallVec<[Leg; 1]>;
 
 impl Engine {

@@ -39,6 +39,7 @@ impl Engine {
             }
         }
         upload.into_iter().for_each(|id| self.end_upload(session, id));
+        session.sent += 1;
         Ok(!is_resend)
     }
 

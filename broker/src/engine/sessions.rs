@@ -16,8 +16,8 @@ use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
 use crate::state::Record;
 use crate::{
-    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, QueueId, Refusal, Stamp, SubscriptionId, TransactionId,
-    UploadId,
+    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, Peer, QueueId, Refusal, Stamp, SubscriptionId,
+    TransactionId, UploadId,
 };
 
 pub type SessionId = u64;
@@ -45,6 +45,10 @@ impl From<Refusal> for Setback {
 
 pub struct Session {
     pub id: SessionId,
+    pub peer: Peer,
+    /// Epoch milliseconds.
+    pub opened_at: u64,
+    pub sent: u64,
     sender: UnboundedSender<Vec<Event>>,
     pub outbox: Vec<Event>,
     /// Deliveries that the connection has not yet taken.
@@ -64,7 +68,7 @@ pub struct Session {
     pub lines: IdMap<LineId, Line>,
     /// Operations behind one that waits for a read.
     pub stalled: VecDeque<Request>,
-    transactional_id: Option<String>,
+    pub transactional_id: Option<String>,
     pub on_refusal: OnRefusal,
     pub is_refused: bool,
 }
@@ -130,12 +134,21 @@ impl Sessions {
 }
 
 impl Engine {
-    pub(crate) fn open_session(&mut self, id: SessionId, sender: UnboundedSender<Vec<Event>>, on_refusal: OnRefusal) {
+    pub(crate) fn open_session(
+        &mut self,
+        id: SessionId,
+        peer: Peer,
+        sender: UnboundedSender<Vec<Event>>,
+        on_refusal: OnRefusal,
+    ) {
         if self.is_stopping {
             return;
         }
         let session = Session {
             id,
+            peer,
+            opened_at: self.now.epoch_ms,
+            sent: 0,
             sender,
             outbox: Vec::new(),
             unwritten: Allowance::new(&self.sessions.outbound),

@@ -185,9 +185,11 @@ impl Engine {
         }
     }
 
-    pub(crate) fn purge(&mut self, id: QueueId) -> u64 {
-        let offsets = self.state.queue_mut(id).backlog.claim_undelivered();
-        self.discard(id, offsets, Removal::Purged)
+    pub(super) fn purge(&mut self, id: QueueId) {
+        let (backlog, mut offsets) = (&mut self.state.queue_mut(id).backlog, spillway_paging::OffsetSet::default());
+        backlog.undelivered().for_each(|set| offsets.insert_all(set));
+        backlog.claim(&offsets);
+        self.discard(id, offsets, Removal::Purged);
     }
 
     pub(crate) fn set_paused(&mut self, name: &str, is_paused: bool) -> Result<(), Refusal> {

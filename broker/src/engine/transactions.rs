@@ -49,7 +49,10 @@ pub struct Transaction {
     /// The large bodies of its sends.
     bodies: Vec<StageId>,
     sent: IdMap<AddressId, Tally>,
-    sent_bytes: u64,
+    pub sent_count: u64,
+    pub sent_bytes: u64,
+    /// Epoch milliseconds.
+    pub opened_at: u64,
     pub drafts: Drafts,
     settlements: Vec<Settlement>,
     consumed_bytes: u64,
@@ -74,6 +77,19 @@ impl Transaction {
             return Err(Code::LimitExceeded.because(format!("a transaction may hold at most {limits}")));
         }
         Ok(())
+    }
+
+    pub fn opened_at(opened_at: u64) -> Transaction {
+        Transaction { opened_at, ..Transaction::default() }
+    }
+
+    /// It is not committed, and holds something.
+    pub fn is_abortable(&self) -> bool {
+        self.sent_count + self.settlement_count() > 0
+    }
+
+    pub fn settlement_count(&self) -> u64 {
+        self.settlements.len() as u64
     }
 
     /// Has a rollback leave every delivery with its consumer.
@@ -130,7 +146,7 @@ impl Engine {
     ) -> Result<(), Setback> {
         let plan = self.plan(route, message, session.origin());
         self.check_last_values(&plan, message)?;
-        let transaction = session.transactions.entry(id).or_default();
+        let transaction = session.transactions.entry(id).or_insert_with(|| Transaction::opened_at(self.now.epoch_ms));
         transaction.failure.clone().map_or(Ok(()), Err)?;
         transaction.began.get_or_insert(self.now.steady);
         self.transactions.needs_tick = true;
@@ -149,6 +165,7 @@ impl Engine {
         if let Some(Stamp::Sequenced(send)) = stamp {
             self.add_to_drafts(&mut transaction.drafts, route.address, send);
         }
+        transaction.sent_count += 1;
         transaction.sent_bytes += message.size();
         transaction.buffered += weight;
         self.transactions.memory += weight;
@@ -245,10 +262,11 @@ impl Engine {
     /// Drops its sends, and has its commit refused. What it has settled waits for that, or for an abort.
     pub(super) fn spoil(&mut self, session: &mut Session, id: TransactionId, refusal: &Refusal) {
         let transaction = session.transactions.entry(id).or_default();
+        let opened_at = transaction.opened_at;
         let settlements = std::mem::take(&mut transaction.settlements);
         let failure = transaction.failure.take().or_else(|| Some(refusal.clone()));
         self.abort(session, id);
-        session.transactions.insert(id, Transaction { settlements, failure, ..Transaction::default() });
+        session.transactions.insert(id, Transaction { settlements, failure, opened_at, ..Transaction::default() });
     }
 
     /// A transaction is admitted whole, and what it acknowledges counts as room.

@@ -41,8 +41,18 @@ pub enum Alarm {
     Refusing,
 }
 
+#[derive(Clone, Debug)]
+pub struct Raised {
+    pub alarm: Alarm,
+    /// Epoch milliseconds.
+    pub since: u64,
+    pub why: String,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AddressCounts {
+    /// Of the blocking alarms that have ended.
+    pub blocked_ms: u64,
     pub routed: u64,
     pub dropped: u64,
     pub rejected: u64,
@@ -91,7 +101,7 @@ pub struct Address {
     pub max_size_bytes: u64,
     /// Lines whose sends wait for room here.
     pub waiters: VecDeque<Waiter>,
-    pub alarms: Vec<Alarm>,
+    pub alarms: Vec<Raised>,
     pub counts: AddressCounts,
 }
 
@@ -161,6 +171,18 @@ impl Address {
                 ..unlimited
             },
             _ => unlimited,
+        }
+    }
+
+    /// The size in bytes and in messages at which it takes no more.
+    pub fn hard_limits(&self) -> (Option<u64>, Option<u64>) {
+        let settings = &self.settings;
+        match settings.address_full_policy {
+            FullPolicy::Page => (
+                settings.page_limit_bytes.map(|limit| limit.saturating_add(self.max_size_bytes)),
+                settings.page_limit_messages.map(|limit| limit.saturating_add(settings.max_size_messages.unwrap_or(0))),
+            ),
+            _ => (Some(self.max_size_bytes), settings.max_size_messages),
         }
     }
 

@@ -265,7 +265,9 @@ impl State {
         self.remove_set(store, id, &held, None);
         self.unbind_queue(id);
         self.address_mut(address).holders.retain(|holder| *holder != id);
-        self.queues.remove(&id);
+        if let Some(queue) = self.queues.remove(&id).filter(|queue| queue.definition.intake != Intake::Retention) {
+            self.departed = (self.departed.0 + queue.counts.added, self.departed.1 + queue.counts.acknowledged);
+        }
     }
 
     fn delete_address(&mut self, store: &mut Store, id: AddressId) {

@@ -198,12 +198,14 @@ impl Backlog {
         present
     }
 
-    /// Takes every message that no consumer holds out of reach of consumers, and returns them.
-    pub fn claim_undelivered(&mut self) -> OffsetSet {
-        let mut claimed = OffsetSet::default();
-        self.set_aside().for_each(|set| claimed.insert_all(set));
-        self.lanes.iter_mut().for_each(|lane| claimed.insert_all(&std::mem::take(&mut lane.ready)));
-        claimed
+    /// The sets of the messages that no consumer holds.
+    pub fn undelivered(&self) -> impl Iterator<Item = &OffsetSet> {
+        self.lanes.iter().map(|lane| &lane.ready).chain(self.set_aside())
+    }
+
+    /// Takes undelivered messages out of reach of consumers. Those that are set aside stay so while they are `leaving`.
+    pub fn claim(&mut self, offsets: &OffsetSet) {
+        self.lanes.iter_mut().for_each(|lane| lane.ready.remove_all(offsets));
     }
 
     /// Takes the oldest ready messages out of reach of consumers, until only `kept` are left.

@@ -17,7 +17,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::num::NonZeroU64;
 use std::ops::Range;
 
-pub use address::{Address, AddressDefinition, Alarm, Full, Onward};
+pub use address::{Address, AddressDefinition, Alarm, Full, Onward, Raised};
 pub use backlog::Backlog;
 pub use producers::{Producer, Producers, Sequences, is_resend, out_of_sequence};
 pub use queue::{Intake, Lifetime, Local, Queue, QueueDefinition, QueueOptions};
@@ -76,6 +76,8 @@ pub struct State {
     pub last_id: u64,
     pub next_staging_offset: u64,
     pub agenda: Agenda,
+    /// How many messages the queues that have been deleted had added, and acknowledged.
+    pub departed: (u64, u64),
     global_max_size: u64,
 }
 
@@ -97,6 +99,7 @@ impl State {
             last_id: STAGING,
             next_staging_offset: 0,
             agenda: Agenda::default(),
+            departed: (0, 0),
             global_max_size: config.global_max_size,
         };
         (state, store)

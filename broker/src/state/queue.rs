@@ -138,6 +138,7 @@ pub struct QueueCounts {
     pub replaced: u64,
     pub displaced: u64,
     pub filtered: u64,
+    pub moved: u64,
 }
 
 impl QueueCounts {
@@ -151,6 +152,7 @@ impl QueueCounts {
             Removal::Replaced => &mut self.replaced,
             Removal::Displaced => &mut self.displaced,
             Removal::Filtered => &mut self.filtered,
+            Removal::Moved => &mut self.moved,
         }
     }
 }

@@ -36,6 +36,8 @@ pub enum Removal {
     Displaced,
     /// It was recalled from retention, and does not pass the queue's filter.
     Filtered,
+    /// By an operator, to another queue.
+    Moved,
 }
 
 /// Why a delivery came back.

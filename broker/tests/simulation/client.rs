@@ -6,8 +6,8 @@ use std::task::Poll;
 
 use fastrand::Rng;
 use spillway_broker::{
-    Broker, Code, DUPLICATE_ID, Delivery, Destination, Event, NamedSubscription, OnRefusal, Op, Outcome, RoutingType,
-    Selector, Sequenced, Session, Settle, Stamp, Start, Subscribe,
+    Broker, Code, DUPLICATE_ID, Delivery, Destination, Event, NamedSubscription, OnRefusal, Op, Outcome, Peer,
+    RoutingType, Selector, Sequenced, Session, Settle, Stamp, Start, Subscribe,
 };
 use spillway_message::value::Value;
 use spillway_message::{BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation};
@@ -47,7 +47,7 @@ pub struct Client {
 impl Client {
     pub fn new(broker: &Broker, random: &mut Rng) -> Client {
         Client {
-            session: broker.session("simulation".into(), OnRefusal::End),
+            session: broker.session(Peer { protocol: "none", address: "simulation".into() }, OnRefusal::End),
             producer: random.u64(..),
             sequences: random.bool().then(Default::default),
             subscriptions: Vec::new(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use spillway_broker::{Leaving, Op, Outcome, QueueSpec, RoutingType, Start};
+use spillway_broker::{Action, Leaving, Op, Outcome, Query, QueueSpec, RoutingType, Selection, Start};
 use spillway_journal::disk::Disk;
 use spillway_settings::{Overrides, SettingsChange};
 
@@ -161,7 +161,12 @@ impl Scenario {
         let request: (Asked, Request) = match self.random.u8(..10) {
             0 => {
                 self.model.purge(queue);
-                (Asked::Purge(queue), Box::pin(async move { broker.purge(queue.into()).await.is_ok() }))
+                (
+                    Asked::Purge(queue),
+                    Box::pin(
+                        async move { broker.act(queue.into(), Selection::default(), Action::Purge).await.is_ok() },
+                    ),
+                )
             }
             1..6 => (Asked::Compact, Box::pin(async move { broker.compact().await.is_ok() })),
             _ => {
@@ -271,7 +276,7 @@ impl Scenario {
         self.machine.disk.leave_free(AMPLE);
         let mut client = Client::new(&self.machine.broker, &mut self.random);
         let snapshot =
-            |machine: &mut Machine| machine.wait(async |broker| broker.queues(None, 100).await).unwrap().items;
+            |machine: &mut Machine| machine.wait(async |broker| broker.queues(Query::first(100)).await).unwrap().items;
         let mut subscribed = BTreeSet::new();
         self.machine.step_until("every message to be delivered", |machine| {
             // Between the look and the exchange nothing may happen, or the counts would be stale.
@@ -323,7 +328,7 @@ impl Scenario {
         });
         let next_sequences = self.next_sequences();
         self.model.audit(&BTreeSet::new(), &next_sequences, false);
-        for address in self.machine.wait(async |broker| broker.addresses(None, 100).await).unwrap().items {
+        for address in self.machine.wait(async |broker| broker.addresses(Query::first(100)).await).unwrap().items {
             assert_eq!(
                 (address.message_count, address.size_bytes, address.memory_bytes, address.paged_bytes),
                 (0, 0, 0, 0)

@@ -41,7 +41,7 @@ pub struct Bridge {
 impl Bridge {
     fn set_state(&mut self, state: BridgeState) {
         if std::mem::replace(&mut self.state, state) != state {
-            self.broker.update_bridge(&self.spec.name, |report| report.state = state);
+            self.broker.update_bridge(&self.spec.name, |report| (report.state, report.failing_since) = (state, None));
         }
     }
 

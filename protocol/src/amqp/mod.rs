@@ -23,7 +23,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use spillway_broker::{Broker, Code, Event, Leaving, OnRefusal, Op, Refusal, Session, TransactionId};
+use spillway_broker::{Broker, Code, Event, Leaving, OnRefusal, Op, Peer, Refusal, Session, TransactionId};
 use spillway_wire::amqp::{EMPTY_FRAME, MIN_MAX_FRAME_SIZE};
 
 use self::answers::Answers;
@@ -106,7 +106,7 @@ impl Amqp {
         now: Instant,
     ) -> Amqp {
         Amqp {
-            session: broker.session(peer.clone(), on_refusal),
+            session: broker.session(Peer { protocol: "amqp", address: peer.clone() }, on_refusal),
             peer,
             phase: Phase::FirstHeader,
             timers: Timers::new(now),

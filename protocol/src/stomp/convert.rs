@@ -66,9 +66,9 @@ pub struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     #[inline]
-    pub fn of(head: &Head<'a>) -> Envelope<'a> {
+    pub fn of(headers: impl Iterator<Item = (&'a str, &'a str)>) -> Envelope<'a> {
         let mut envelope = Envelope::default();
-        for (name, value) in head.headers() {
+        for (name, value) in headers {
             // The first of a repeated header counts.
             let field = match name {
                 "destination" => &mut envelope.destination,
@@ -102,7 +102,7 @@ impl<'a> Envelope<'a> {
     #[inline]
     pub fn into_message(
         mut self,
-        head: &Head,
+        has_length: bool,
         body: &[u8],
         upload: Option<&Upload>,
         epoch_ms: u64,
@@ -126,7 +126,7 @@ impl<'a> Envelope<'a> {
         });
         let (is_text, len) = match upload {
             Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
-            None => (head.content_length.is_none() && str::from_utf8(body).is_ok(), body.len()),
+            None => (!has_length && str::from_utf8(body).is_ok(), body.len()),
         };
         scratch.clear();
         let mut writer = SectionsWriter(scratch);
@@ -172,11 +172,38 @@ pub fn parse_message_id(id: &str) -> Option<(QueueId, u64)> {
     Some((id[..dash].parse().ok()?, id[dash + 1..].parse().ok()?))
 }
 
+/// Takes a message's headers. The later methods are for those that need no escaping.
+pub trait HeaderSink {
+    fn header(&mut self, name: &str, value: &str);
+
+    fn plain(&mut self, name: &'static str, value: &str) {
+        self.header(name, value);
+    }
+
+    #[inline]
+    fn number(&mut self, name: &'static str, value: u64) {
+        self.plain(name, itoa::Buffer::new().format(value));
+    }
+}
+
+impl HeaderSink for FrameWriter<'_> {
+    #[inline]
+    fn header(&mut self, name: &str, value: &str) {
+        FrameWriter::header(self, name, value);
+    }
+
+    #[inline]
+    fn plain(&mut self, name: &'static str, value: &str) {
+        FrameWriter::plain(self, name, value);
+    }
+}
+
 /// Writes the headers that come from the message, and returns its body, or the start of a large one.
 #[inline]
-pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [u8] {
+pub fn write_headers<'a>(message: &'a Message, frame: &mut impl HeaderSink) -> &'a [u8] {
     let (header, sections) = (&message.header, Sections::of(message));
-    frame.plain("persistent", if header.durable { "true" } else { "false" }).number("priority", header.priority.into());
+    frame.plain("persistent", if header.durable { "true" } else { "false" });
+    frame.number("priority", header.priority.into());
     if header.expires != 0 {
         frame.number("expires", header.expires);
     }
@@ -213,7 +240,7 @@ pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [
         // As JMS spells an id that is not text, so that a JMS client knows it again in a reply.
         let is_typed_id = matches!(index, property::MESSAGE_ID | property::CORRELATION_ID) && value.as_str().is_none();
         let text = if is_typed_id { with_jms_id(value, str::to_owned).map(Into::into) } else { value.to_text() };
-        text.map(|text| frame.header(name, &text));
+        text.into_iter().for_each(|text| frame.header(name, &text));
     }
     let origin: SmallVec<[_; 3]> = special::origin_of(&sections).collect();
     for (name, value) in &origin {
@@ -226,6 +253,6 @@ pub fn write_headers<'a>(message: &'a Message, frame: &mut FrameWriter) -> &'a [
             frame.header(name, &value);
         }
     }
-    timestamp.map(|timestamp| frame.number("timestamp", timestamp));
+    timestamp.into_iter().for_each(|timestamp| frame.number("timestamp", timestamp));
     sections.body
 }

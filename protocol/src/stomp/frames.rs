@@ -75,6 +75,22 @@ fn heart_beats(header: &str) -> Result<(u64, u64), Refusal> {
         .ok_or_else(|| Code::Invalid.because(format!("heart-beat must be two numbers of milliseconds, not {header:?}")))
 }
 
+pub fn typed_destination(text: &str, type_header: &str, kind: Option<&str>) -> Result<Destination, Refusal> {
+    let mut destination = Destination::parse(text);
+    if let Some(value) = kind {
+        let named = RoutingType::ALL.iter().copied().find(|routing| routing.as_str().eq_ignore_ascii_case(value));
+        destination.routing = Some(named.ok_or_else(|| invalid(type_header, "ANYCAST or MULTICAST", value))?);
+    }
+    Ok(destination)
+}
+
+pub fn check_size(len: u64, limit: u64) -> Result<(), Refusal> {
+    if len > limit {
+        return Err(Code::TooLarge.because(format!("the body is larger than max-message-size = {limit}")));
+    }
+    Ok(())
+}
+
 impl State {
     #[inline]
     pub(super) fn on_frame(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<(), Refusal> {
@@ -163,20 +179,11 @@ impl State {
         Ok(())
     }
 
-    fn check_size(&self, len: u64) -> Result<(), Refusal> {
-        if len > self.max_message_size {
-            return Err(
-                Code::TooLarge.because(format!("the body is larger than max-message-size = {}", self.max_message_size))
-            );
-        }
-        Ok(())
-    }
-
     pub(super) fn start_upload(&mut self, head: &Head) -> Result<(), Refusal> {
         if self.phase != Phase::Open || head.command() != "SEND" {
             return Err(self.misplaced_body(head));
         }
-        self.check_size(head.content_length.unwrap_or(0))?;
+        check_size(head.content_length.unwrap_or(0), self.max_message_size)?;
         self.upload = Some(Upload::new(head, Arc::new(self.destination(head, "destination-type")?))?);
         Ok(())
     }
@@ -185,7 +192,7 @@ impl State {
         let upload = self.upload.as_mut().expect("chunks follow the start of a body");
         upload.add(chunk);
         let (to, len, is_durable) = (upload.to.clone(), upload.len, upload.is_durable);
-        self.check_size(len)?;
+        check_size(len, self.max_message_size)?;
         if !chunk.is_empty() {
             self.push(Op::Chunk { upload: 0, to, bytes: Bytes::copy_from_slice(chunk), is_durable }, None);
         }
@@ -194,10 +201,10 @@ impl State {
 
     #[inline]
     fn send(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<Op, Refusal> {
-        self.check_size(body.len() as u64)?;
+        check_size(body.len() as u64, self.max_message_size)?;
         let upload = self.upload.take();
         let reply_to;
-        let mut envelope = convert::Envelope::of(head);
+        let mut envelope = convert::Envelope::of(head.headers());
         // Others reach this connection's temporary queue by a name that is its alone.
         if let Some(name) = envelope.properties.reply_to.and_then(|reply_to| reply_to.strip_prefix(TEMPORARY_QUEUE)) {
             reply_to = format!("{TEMPORARY_QUEUE}{}", self.temporary(name, true));
@@ -213,8 +220,14 @@ impl State {
             }
         };
         let transaction = envelope.transaction.map(|id| self.transaction(id)).transpose()?;
-        let (message, stamp) =
-            envelope.into_message(head, body, upload.as_ref(), epoch_ms, &mut self.scratch, &mut self.last_producer)?;
+        let (message, stamp) = envelope.into_message(
+            head.content_length.is_some(),
+            body,
+            upload.as_ref(),
+            epoch_ms,
+            &mut self.scratch,
+            &mut self.last_producer,
+        )?;
         Ok(Op::Send { to, message, upload: upload.map(|_| 0), transaction, stamp })
     }
 
@@ -258,12 +271,7 @@ impl State {
             self.last_destination = None;
             return Ok(Destination::queue(&self.temporary(name, head.command() == "SUBSCRIBE")));
         }
-        let mut destination = Destination::parse(text);
-        if let Some(value) = head.get(type_header) {
-            let named = RoutingType::ALL.iter().copied().find(|routing| routing.as_str().eq_ignore_ascii_case(value));
-            destination.routing = Some(named.ok_or_else(|| invalid(type_header, "ANYCAST or MULTICAST", value))?);
-        }
-        Ok(destination)
+        typed_destination(text, type_header, head.get(type_header))
     }
 
     fn begin(&mut self, head: &Head) -> Result<Op, Refusal> {

@@ -7,6 +7,7 @@ mod convert;
 mod frames;
 mod output;
 mod subscriptions;
+pub mod text;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashSet};
 use spillway_broker::{
-    Broker, Code, Destination, Event, Leaving, OnRefusal, Op, Refusal, Session, SubscriptionId, TransactionId,
+    Broker, Code, Destination, Event, Leaving, OnRefusal, Op, Peer, Refusal, Session, SubscriptionId, TransactionId,
 };
 use spillway_message::CHUNK_SIZE;
 use spillway_wire::stomp::{Decoder, Item, Version};
@@ -77,7 +78,7 @@ struct State {
 impl Stomp {
     pub fn new(broker: &Broker, peer: String, now: Instant) -> Stomp {
         let state = State {
-            session: broker.session(peer.clone(), OnRefusal::End),
+            session: broker.session(Peer { protocol: "stomp", address: peer.clone() }, OnRefusal::End),
             peer,
             max_message_size: broker.max_message_size(),
             phase: Phase::Connecting,
