@@ -1,10 +1,11 @@
-//! The admin port: the REST API, Prometheus metrics and health probes.
+//! The admin port: the REST API, the web console, Prometheus metrics and health probes.
 
 mod access;
 mod addresses;
 mod backup;
 mod bridges;
 mod clients;
+mod console;
 mod extract;
 mod messages;
 mod metrics;
@@ -77,7 +78,7 @@ fn routes() -> Router<Admin> {
         .merge(clients::routes())
         .merge(bridges::routes());
     Router::new()
-        .route("/", get(status::index))
+        .merge(console::routes())
         .route("/healthz", get(status::healthy))
         .route("/readyz", get(status::ready))
         .route("/metrics", get(metrics::scrape))

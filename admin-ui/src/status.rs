@@ -6,17 +6,6 @@ use spillway_broker::{AlarmReport, BrokerReport, JournalReport, Listing};
 use crate::extract::{Ready, Window};
 use crate::problem::{Problem, Reply};
 
-pub async fn index() -> &'static str {
-    concat!(
-        "Spillway ",
-        env!("CARGO_PKG_VERSION"),
-        "\n\n",
-        "REST API  /api/v1/broker, /api/v1/addresses, /api/v1/queues, /api/v1/address-settings\n",
-        "Metrics   /metrics\n",
-        "Probes    /healthz, /readyz\n",
-    )
-}
-
 pub async fn healthy() -> &'static str {
     "ok\n"
 }

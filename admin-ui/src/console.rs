@@ -1,0 +1,61 @@
+//! Serves the web console's files. A release build holds them; a debug build reads them from the source tree.
+
+use axum::Router;
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rust_embed::Embed;
+
+use crate::Admin;
+use crate::extract::Name;
+use crate::problem::Problem;
+
+/// Names and bodies come from strangers. Should one ever be taken for HTML, it can run and fetch nothing.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+                      font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
+
+#[derive(Embed)]
+#[folder = "console"]
+struct Files;
+
+pub fn routes() -> Router<Admin> {
+    Router::new()
+        .route("/", get(async |headers: HeaderMap| file("index.html", &headers)))
+        .route("/console/{*path}", get(async |Name(path): Name, headers: HeaderMap| file(&path, &headers)))
+}
+
+fn file(path: &str, request: &HeaderMap) -> Result<Response, Problem> {
+    let missing = || Problem::not_found(format!("the console has no file {path:?}"));
+    let content_type = content_type(path).ok_or_else(missing)?;
+    let file = Files::get(path).ok_or_else(missing)?;
+    let tag = format!("\"{}\"", BASE64_URL_SAFE_NO_PAD.encode(&file.metadata.sha256_hash()[..12]));
+    let known = request.get(header::IF_NONE_MATCH).and_then(|tags| tags.to_str().ok());
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::ETAG, &tag),
+        // Browsers ask each time, so an upgrade never mixes old modules with new ones.
+        (header::CACHE_CONTROL, "no-cache"),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ];
+    Ok(match known {
+        Some(known) if known.contains(&tag) => (StatusCode::NOT_MODIFIED, headers).into_response(),
+        _ => (headers, Body::from(file.data)).into_response(),
+    })
+}
+
+fn content_type(path: &str) -> Option<&'static str> {
+    Some(match path.rsplit_once('.')?.1 {
+        "html" => "text/html; charset=utf-8",
+        "css" => "text/css; charset=utf-8",
+        "js" | "mjs" => "text/javascript; charset=utf-8",
+        "json" => "application/json",
+        "svg" => "image/svg+xml",
+        "png" => "image/png",
+        "ico" => "image/x-icon",
+        "woff2" => "font/woff2",
+        _ => return None,
+    })
+}
