@@ -25,12 +25,12 @@ function lastError({ last_error, last_error_at, failure_count }) {
 const COLUMNS = [
   { title: "Bridge", style: "lead", cell: (row) => name(row.name) },
   { title: "State", cell: (row) => badge(capital(row.state), TONES[row.state]) },
-  { title: "Queue", cell: (row) => link("queues", row.queue) },
+  { title: "Queue", style: "wide", cell: (row) => link("queues", row.queue) },
   { title: "Target", style: "wide", cell: (row) => div("", name(row.address), div("note", name(row.url))) },
   { title: "Lag", style: "number", cell: (row) => amount(row.lag) },
   { title: "Oldest", style: "number wide", cell: (row) => age(row.oldest_message_age_ms) },
   { title: "Forwarded", style: "number wide", cell: (row) => amount(row.forwarded_count) },
-  { title: "Last error", style: "wide", cell: lastError },
+  { title: "Last error", cell: lastError },
 ];
 
 export const bridgesPage = () =>

@@ -2,13 +2,17 @@
 
 /** @import { Address, Alarm } from "../core/types.js" */
 import { div, h, span } from "../core/dom.js";
-import { capital, duration, time } from "../core/format.js";
+import { capital, duration, exactBytes, time } from "../core/format.js";
 import { ageOf } from "../core/pulse.js";
 import { href } from "../core/route.js";
 import { badge, link, name } from "./widgets.js";
 
 /** @param {Alarm} alarm */
 const alarmBadge = ({ kind, severity }) => badge(capital(kind.replaceAll("-", " ")), severity);
+
+/** The broker gives a size limit in bytes. @param {string} detail */
+const readable = (detail) =>
+  capital(detail.replace(/(?<=-bytes = )\d+\b(?! ?[KMGT]i?B|\.\d)/, (size) => exactBytes(Number(size))));
 
 /** @param {Alarm} alarm @param {boolean} namesSubject */
 export function alarmRow(alarm, namesSubject = true) {
@@ -17,7 +21,7 @@ export function alarmRow(alarm, namesSubject = true) {
   return div(
     `alarm ${alarm.severity}`,
     div("alarm-kind", alarmBadge(alarm)),
-    div("alarm-text", namesSubject && subject, span("name", capital(detail))),
+    div("alarm-text", namesSubject && subject, span("name", readable(detail))),
     since !== null && div("alarm-since", `for ${duration(ageOf(since))}`, span("muted", ` · since ${time(since)}`)),
   );
 }

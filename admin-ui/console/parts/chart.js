@@ -33,7 +33,7 @@ export function chart(title, format, base = 1000) {
     const end = Math.max(0, ...times);
     const width = Math.min(WINDOW_MS, Math.max(MIN_WINDOW_MS, end - Math.min(...times)));
     const top = ceiling(Math.max(0, ...all.map(({ value }) => value)), base);
-    const x = (/** @type {number} */ at) => (SIZE * (1 - (end - at) / width)).toFixed(2);
+    const x = (/** @type {number} */ at) => (SIZE * Math.max(0, 1 - (end - at) / width)).toFixed(2);
     const y = (/** @type {number} */ value) => (SIZE * (1 - value / top)).toFixed(2);
 
     const wanted = end - (1 - (pointer ?? 1)) * width;
@@ -54,7 +54,8 @@ export function chart(title, format, base = 1000) {
     const rules = `M0 0H${SIZE}M0 ${SIZE / 2}H${SIZE}M0 ${SIZE}H${SIZE}${moment ? `M${x(moment)} 0V${SIZE}` : ""}`;
     const frame = { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: "none", "aria-hidden": "true" };
     render(plot, span("scale", format(top)), svg("svg", frame, svg("path", { class: "rules", d: rules }), ...lines));
-    render(axis, span("", moment ? time(moment) : `Last ${duration(width)}`), span("", note));
+    const period = series[0]?.points.length > 1 ? `Last ${duration(width)}` : "Collecting…";
+    render(axis, span("", moment ? time(moment) : period), span("", note));
   }
 
   plot.onpointermove = (event) => {

@@ -125,7 +125,6 @@ export function shell(sections) {
     open(section, content, takesFocus) {
       active = section;
       renderNav();
-      nav.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
       // It would ask about something that is no longer on the screen.
       document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
       main.replaceChildren(...content);
