@@ -33,6 +33,7 @@ mod idempotence;
 mod lifecycle;
 mod live_settings;
 mod monitoring;
+mod operate;
 mod paging;
 mod policies;
 mod queue_options;

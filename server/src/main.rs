@@ -10,8 +10,9 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use spillway_client::{PerfArgs, ReceiveArgs, SendArgs};
+use spillway_operate::ApiError;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
@@ -31,6 +32,8 @@ enum Command {
     Receive(ReceiveArgs),
     /// Measure a broker's rate and latency, and verify what it delivers
     Perf(PerfArgs),
+    #[command(flatten)]
+    Operate(spillway_operate::Command),
     /// Copy the data of a running broker
     Backup(backup::BackupArgs),
     /// Work on the files of a stopped broker
@@ -39,6 +42,8 @@ enum Command {
     /// Work with configuration files
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -50,20 +55,30 @@ enum ConfigCommand {
 fn main() -> ExitCode {
     let command = Command::parse();
     start_logging();
+    let is_listing = matches!(command, Command::Operate(_));
     let outcome = match command {
         Command::Serve(args) => serve::run(&args),
         Command::Send(args) => spillway_client::send(args),
         Command::Receive(args) => spillway_client::receive(args),
         Command::Perf(args) => spillway_client::perf(args),
+        Command::Operate(command) => command.run(),
+        Command::Completions { shell } => print_completions(shell),
         Command::Backup(args) => backup::run(&args),
         Command::Data(command) => data::run(command),
         Command::Config(ConfigCommand::Check { file }) => check_config(&file),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        // The reader has seen enough, as with `| head`.
+        Err(error)
+            if is_listing
+                && error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
         Err(error) => {
             let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
+            error.downcast_ref().map_or(1, ApiError::exit_code).into()
         }
     }
 }
@@ -87,4 +102,10 @@ fn check_config(file: &Path) -> anyhow::Result<()> {
         writeln!(io::stderr(), "warning: serve would refuse to start: {refusal}")?;
     }
     Ok(writeln!(io::stdout(), "{} is valid", file.display())?)
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "spillway", &mut script);
+    Ok(io::stdout().write_all(&script)?)
 }
