@@ -2,6 +2,7 @@
 //!
 //! [`Contents`] reads a folder without changing it, and gives it out as lines. A builder makes a new folder from
 //! lines. Export and import put JSON between the two, a repair joins them directly, and verify only reads.
+//! A [`Loader`] makes lines of what another broker held.
 
 mod backup;
 mod batches;
@@ -10,6 +11,7 @@ mod contents;
 mod discard;
 mod folder;
 mod lines;
+mod loader;
 mod mend;
 mod messages;
 mod repair;
@@ -22,6 +24,7 @@ use std::time::{Duration, SystemTime};
 
 pub use backup::{Backup, receive_backup};
 pub use contents::Contents;
+pub use loader::{Loader, NewQueue, load};
 pub use messages::Findings;
 pub use repair::{Repaired, repair};
 pub(crate) use restore::prepare_to_serve;
