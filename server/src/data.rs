@@ -1,14 +1,14 @@
 //! `spillway data`: tools for the files of a stopped broker.
 
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use spillway_broker::offline::{self, Contents, Repaired};
 
-use crate::progress;
+use crate::{migrate, progress};
 
 #[derive(clap::Subcommand)]
 pub enum DataCommand {
@@ -22,8 +22,14 @@ pub enum DataCommand {
     Restore(Folder),
     /// Write everything durable to standard output, as JSON Lines
     Export(Folder),
-    /// Fill a new or empty folder from an export on standard input
-    Import(Folder),
+    /// Fill a new or empty folder from standard input: an export, or the XML of `artemis data exp`
+    Import {
+        #[command(flatten)]
+        folder: Folder,
+        /// With Artemis's XML: the configuration that will serve the data, whose queues keep their names
+        #[arg(long, short, value_name = "FILE", env = "SPILLWAY_CONFIG")]
+        config: Option<PathBuf>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -40,7 +46,7 @@ pub fn run(command: DataCommand) -> Result<()> {
         DataCommand::Repair(folder) => repair(&folder.data_dir),
         DataCommand::Restore(folder) => restore(&folder.data_dir),
         DataCommand::Export(folder) => export(&folder.data_dir),
-        DataCommand::Import(folder) => import(&folder.data_dir),
+        DataCommand::Import { folder, config } => import(&folder.data_dir, config.as_deref()),
     }
 }
 
@@ -76,11 +82,14 @@ fn export(folder: &Path) -> Result<()> {
     Ok(writeln!(io::stderr(), "exported {messages} messages")?)
 }
 
-fn import(folder: &Path) -> Result<()> {
+fn import(folder: &Path, config: Option<&Path>) -> Result<()> {
     let input = unbuffered(io::stdin())?;
     let len = Some(input.metadata()?).filter(|input| input.is_file()).map(|file| file.len());
-    let input = BufReader::with_capacity(1 << 20, progress::bytes("importing", len).wrap_read(input));
-    let messages = offline::import(folder, input)?;
+    let mut input = BufReader::with_capacity(1 << 20, progress::bytes("importing", len).wrap_read(input));
+    let messages = match spillway_artemis::is_xml(input.fill_buf()?) {
+        true => migrate::import_data(folder, config, input)?,
+        false => offline::import(folder, input)?,
+    };
     Ok(writeln!(io::stdout(), "imported {messages} messages into {}", folder.display())?)
 }
 

@@ -3,6 +3,7 @@
 mod backup;
 mod config;
 mod data;
+mod migrate;
 mod progress;
 mod serve;
 
@@ -50,6 +51,8 @@ enum Command {
 enum ConfigCommand {
     /// Validate a configuration file
     Check { file: PathBuf },
+    /// Print the configuration that matches an Artemis broker.xml
+    Import { file: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Backup(args) => backup::run(&args),
         Command::Data(command) => data::run(command),
         Command::Config(ConfigCommand::Check { file }) => check_config(&file),
+        Command::Config(ConfigCommand::Import { file }) => migrate::print_config(&file),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -96,6 +96,10 @@ impl Config {
         file::parse(path, &text)
     }
 
+    pub fn from_text(text: &str) -> Result<Self> {
+        file::parse(Path::new(""), text)
+    }
+
     /// Only known names are looked up, since Kubernetes sets variables such as `SPILLWAY_PORT` itself.
     fn apply_variables(&mut self, variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Result<()> {
         for key in KEYS {
