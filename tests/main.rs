@@ -32,6 +32,8 @@ mod heart_beats;
 mod idempotence;
 mod lifecycle;
 mod live_settings;
+mod migrate_config;
+mod migrate_data;
 mod monitoring;
 mod operate;
 mod paging;

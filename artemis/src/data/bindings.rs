@@ -89,8 +89,12 @@ impl Bindings {
         }
 
         let filter = tag.optional("filter-string")?.unwrap_or_default();
-        let (selector, sender) = names::split_no_local(&filter);
-        let selector = if is_subscription { names::jms_selector(selector) } else { selector.to_owned() };
+        let (stored, sender) = names::split_no_local(&filter);
+        let selector = if is_subscription { names::jms_selector(stored) } else { stored.to_owned() };
+        if selector != stored {
+            // Artemis translates for Core and STOMP, but an AMQP client may have written these names itself.
+            self.notes.push(format!("the subscription {name:?} must be resumed with the selector {selector:?}"));
+        }
         let filter = Selector::parse(&selector).unwrap_or_else(|error| {
             self.notes.push(format!("the queue {name:?} has its messages, but not its filter {selector:?}: {error}"));
             None
