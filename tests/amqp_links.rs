@@ -172,3 +172,16 @@ fn a_full_address_takes_back_the_credit_of_its_own_link_only() {
     assert_eq!(peer.outcome(), ACCEPTED);
     assert!(next!(peer, Flow).link_credit > Some(0));
 }
+
+#[test]
+fn a_message_over_a_receivers_limit_closes_its_link_and_stays() {
+    let broker = Broker::start("");
+    broker.send_all(sends("q", 0..1, 5000));
+    let mut peer = broker.peer();
+    let (source, max_message_size) = (Some(source("q")), Some(1000));
+    peer.write(&Attach { name: "small", role: Role::Receiver, source, max_message_size, ..Attach::default() });
+    peer.write(&flow(0, 1));
+    next!(peer, Attach);
+    assert_eq!(condition(next!(peer, Detach).error), "amqp:link:message-size-exceeded");
+    broker.assert_drains("q", 0..1);
+}

@@ -28,7 +28,7 @@ fn answer(listener: &TcpListener, max_message_size: Option<u64>) -> Peer {
     next!(peer, Begin);
     let attach = next!(peer, Attach);
     peer.write(&Begin { remote_channel: Some(0), incoming_window: WIDE, outgoing_window: WIDE, ..Begin::default() });
-    peer.write(&Attach { role: Role::Receiver, max_message_size, ..attach });
+    peer.write(&Attach { role: Role::Receiver, max_message_size, ..*attach });
     peer
 }
 

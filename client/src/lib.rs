@@ -10,7 +10,7 @@ mod receive;
 mod send;
 mod session;
 
-pub use endpoint::{Endpoint, Scheme};
+pub use endpoint::{Endpoint, SCHEMES, Scheme};
 pub use perf::{PerfArgs, perf, perf_over};
 pub use protocol::{AckMode, Event, Header, IdleLimits, Incoming, Outgoing, Protocol, Subscription, Tag, Window};
 pub use receive::{ReceiveArgs, receive};

@@ -207,6 +207,7 @@ impl Amqp {
         };
         let default_outcome = source.default_outcome.map(outcome_of);
         let mut consumer = Consumer::new(is_presettled, is_browser, default_outcome);
+        consumer.heed_limit_of(attach);
         consumer.marks = if start.is_some() { Marks::Offset } else { Marks::None };
         link.kind = Kind::Consumer(consumer);
         let priority = attach.properties.get("priority").to_text().and_then(|priority| priority.parse().ok());

@@ -189,7 +189,7 @@ impl Amqp {
         }
         let id = self.new_id();
         let mut consumer = Consumer::new(false, false, None);
-        consumer.max_message_size = attach.max_message_size.filter(|&size| size > 0).unwrap_or(u64::MAX);
+        consumer.heed_limit_of(attach);
         let link = Link {
             channel,
             handle: 0,

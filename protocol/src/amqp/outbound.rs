@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
-use spillway_broker::{Delivery, Op, Outcome, Session, Settle};
+use spillway_broker::{Code, Delivery, Op, Outcome, Session, Settle};
 use spillway_message::StageId;
-use spillway_wire::amqp::{Flow, Transfer, write_transfer};
+use spillway_wire::amqp::{Attach, Flow, Transfer, write_transfer};
 
 use super::channels::{Channel, remaining};
 use super::convert::Marks;
@@ -21,8 +21,7 @@ pub struct Consumer {
     /// For a delivery that the client settles without a verdict.
     pub default_outcome: Outcome,
     pub marks: Marks,
-    /// Only a bridge's target has a limit that is heeded.
-    pub max_message_size: u64,
+    max_message_size: u64,
     pub delivery_count: u32,
     pub credit: u32,
     pub is_draining: bool,
@@ -47,6 +46,10 @@ impl Consumer {
             handled: 0,
             flows: 0,
         }
+    }
+
+    pub fn heed_limit_of(&mut self, attach: &Attach) {
+        self.max_message_size = attach.max_message_size.filter(|&size| size > 0).unwrap_or(u64::MAX);
     }
 
     pub fn on_flow(&mut self, subscription: LinkId, flow: &Flow, session: &mut Session) {
@@ -216,13 +219,18 @@ impl Amqp {
         let large = delivery.message.large;
         if (self.scratch.len() + rest.len()) as u64 + large.map_or(0, |body| body.len) > consumer.max_message_size {
             let reason =
-                format!("the message is larger than the {} bytes that the target takes", consumer.max_message_size);
+                format!("the message is larger than the {} bytes that the receiver takes", consumer.max_message_size);
+            finish(&mut self.session, &delivery);
+            let Some(bridge) = &self.bridge else {
+                // It stays for a consumer that takes more.
+                self.fail_link(link_id, Code::TooLarge.because(reason).into());
+                return true;
+            };
             self.session.push(Op::Explain { queue: delivery.queue, offset: delivery.offset, reason }, false);
             self.session.push(Op::Settle(settlement(&delivery, Outcome::Rejected)), false);
             // It has used none of the target's credit.
             consumer.request(link_id, &mut self.session);
-            self.bridge.iter().for_each(|bridge| bridge.count(0, 1));
-            finish(&mut self.session, &delivery);
+            bridge.count(0, 1);
             return true;
         }
         (consumer.credit, consumer.delivery_count) = (consumer.credit - 1, consumer.delivery_count.wrapping_add(1));

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use serde_json::Value;
 use spillway_broker::{Divert, QueueSpec, Selector};
-use spillway_client::Endpoint;
+use spillway_client::{Endpoint, SCHEMES};
 use spillway_protocol::BridgeSpec;
 use spillway_settings::{BadValue, RoutingType, is_pattern, read};
 
@@ -53,7 +53,8 @@ pub const BRIDGE: &[Field<BridgeSpec>] = &[
 
 /// An error never shows the value, which may hold a password.
 fn set_target(bridge: &mut BridgeSpec, value: &Value) -> anyhow::Result<()> {
-    let endpoint = value.as_str().filter(|url| url.starts_with("amqp://")).and_then(|url| url.parse::<Endpoint>().ok());
+    let endpoint =
+        value.as_str().filter(|url| url.starts_with("amqp://")).and_then(|url| Endpoint::parse(url, SCHEMES).ok());
     // A `/`, `?` or `#` in a password would make its start the port, which is shown.
     let has_only_authority = value
         .as_str()
