@@ -29,7 +29,7 @@ fn messages_are_browsed_purged_moved_and_retried() {
     operate(&broker, &["queue", "pause", "q"]).success();
     assert_eq!(broker.queue("q").field("paused"), true);
     operate(&broker, &["queue", "delete", "parked"]).success();
-    assert_eq!(broker.names("queues"), ["q"]);
+    assert_eq!(broker.names("/queues"), ["q"]);
 }
 
 #[test]
