@@ -1,33 +1,43 @@
 //! `/addresses`
 
+use axum::Json;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
-use axum::{Json, Router};
 use spillway_broker::{AddressReport, Listing, ProducerReport};
+use utoipa_axum::routes;
 
-use crate::Admin;
-use crate::extract::{Name, Object, Ready, Search, Window};
+use crate::Routes;
+use crate::extract::{Name, Object, Ready};
+use crate::lists::{Matching, Search, Window};
 use crate::problem::{Problem, Reply};
 
-pub fn routes() -> Router<Admin> {
-    Router::new()
-        .route("/addresses", get(list))
-        .route("/addresses/{name}", get(show).put(create).delete(delete))
-        .route("/addresses/{name}/producers", get(producers))
-        .route("/addresses/{name}/producers/{id}", get(producer))
-        .route("/addresses/{name}/block", post(|broker, name| set_blocked(broker, name, true)))
-        .route("/addresses/{name}/unblock", post(|broker, name| set_blocked(broker, name, false)))
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_addresses))
+        .routes(routes!(show_address, put_address, delete_address))
+        .routes(routes!(list_producers))
+        .routes(routes!(show_producer))
+        .routes(routes!(block_address))
+        .routes(routes!(unblock_address))
 }
 
-async fn list(Ready(broker): Ready, Search(query): Search) -> Reply<Listing<AddressReport>> {
+/// List addresses
+#[utoipa::path(get, path = "/addresses", params(Window, Search, Matching),
+    responses((status = OK, description = "A page", body = Listing<AddressReport>)))]
+async fn list_addresses(Ready(broker): Ready, Search(query): Search) -> Reply<Listing<AddressReport>> {
     Ok(Json(broker.addresses(query).await?))
 }
 
-async fn show(Ready(broker): Ready, Name(name): Name) -> Reply<AddressReport> {
+/// Show an address
+#[utoipa::path(get, path = "/addresses/{name}", responses((status = OK, description = "The address", body = AddressReport)))]
+async fn show_address(Ready(broker): Ready, Name(name): Name) -> Reply<AddressReport> {
     Ok(Json(broker.address(name).await?))
 }
 
-async fn create(
+/// Create an address
+#[utoipa::path(put, path = "/addresses/{name}", responses(
+    (status = CREATED, description = "It is new", body = AddressReport),
+    (status = OK, description = "It was there", body = AddressReport)))]
+async fn put_address(
     Ready(broker): Ready,
     Name(name): Name,
     body: Object,
@@ -37,20 +47,39 @@ async fn create(
     Ok((status, Json(broker.address(name).await?)))
 }
 
-async fn delete(Ready(broker): Ready, Name(name): Name) -> Result<StatusCode, Problem> {
+/// Delete an address with its queues and their messages
+#[utoipa::path(delete, path = "/addresses/{name}", responses((status = NO_CONTENT, description = "It is gone")))]
+async fn delete_address(Ready(broker): Ready, Name(name): Name) -> Result<StatusCode, Problem> {
     broker.delete_address(name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn producers(Ready(broker): Ready, Name(name): Name, window: Window) -> Reply<Listing<ProducerReport>> {
+/// List an address's idempotent producers
+#[utoipa::path(get, path = "/addresses/{name}/producers", params(Window),
+    responses((status = OK, description = "A page", body = Listing<ProducerReport>)))]
+async fn list_producers(Ready(broker): Ready, Name(name): Name, window: Window) -> Reply<Listing<ProducerReport>> {
     Ok(Json(broker.producers(name, window.after, window.limit).await?))
 }
 
-async fn producer(Ready(broker): Ready, Name((name, id)): Name<(String, String)>) -> Reply<ProducerReport> {
+/// Show an idempotent producer
+#[utoipa::path(get, path = "/addresses/{name}/producers/{id}",
+    responses((status = OK, description = "The producer", body = ProducerReport)))]
+async fn show_producer(Ready(broker): Ready, Name((name, id)): Name<(String, String)>) -> Reply<ProducerReport> {
     Ok(Json(broker.producer(name, id).await?))
 }
 
-async fn set_blocked(Ready(broker): Ready, Name(name): Name, blocked: bool) -> Reply<AddressReport> {
-    broker.set_blocked(name.clone(), blocked).await?;
+/// Make an address's producers wait
+#[utoipa::path(post, path = "/addresses/{name}/block",
+    responses((status = OK, description = "The address", body = AddressReport)))]
+async fn block_address(Ready(broker): Ready, Name(name): Name) -> Reply<AddressReport> {
+    broker.set_blocked(name.clone(), true).await?;
+    Ok(Json(broker.address(name).await?))
+}
+
+/// Let an address's producers go on
+#[utoipa::path(post, path = "/addresses/{name}/unblock",
+    responses((status = OK, description = "The address", body = AddressReport)))]
+async fn unblock_address(Ready(broker): Ready, Name(name): Name) -> Reply<AddressReport> {
+    broker.set_blocked(name.clone(), false).await?;
     Ok(Json(broker.address(name).await?))
 }

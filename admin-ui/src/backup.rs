@@ -10,7 +10,9 @@ use spillway_broker::Code;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::error::SendTimeoutError;
 use tokio::sync::{Semaphore, mpsc};
+use utoipa_axum::routes;
 
+use crate::Routes;
 use crate::extract::Ready;
 use crate::problem::Problem;
 
@@ -22,7 +24,14 @@ const MAX_BACKUPS: usize = 4;
 
 static PLACES: Semaphore = Semaphore::const_new(MAX_BACKUPS);
 
-pub async fn stream(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(stream_backup))
+}
+
+/// Stream a consistent copy of the broker's data
+#[utoipa::path(post, path = "/backup",
+    responses((status = OK, description = "A checkpoint and its pages", content_type = "application/x-tar")))]
+async fn stream_backup(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
     let busy = |_| Problem::refused(Code::LimitExceeded, format!("{MAX_BACKUPS} backups are running already"));
     let place = PLACES.try_acquire().map_err(busy)?;
     let backup = broker.backup().await?;

@@ -1,18 +1,22 @@
 //! `/bridges`
 
-use axum::routing::get;
-use axum::{Json, Router};
+use axum::Json;
 use spillway_broker::{BridgeReport, Listing};
+use utoipa_axum::routes;
 
-use crate::Admin;
-use crate::extract::{Name, Ready, Window};
+use crate::Routes;
+use crate::extract::{Name, Ready};
+use crate::lists::Window;
 use crate::problem::{Problem, Reply};
 
-pub fn routes() -> Router<Admin> {
-    Router::new().route("/bridges", get(list)).route("/bridges/{name}", get(show))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_bridges)).routes(routes!(show_bridge))
 }
 
-async fn list(Ready(broker): Ready, window: Window) -> Reply<Listing<BridgeReport>> {
+/// List bridges
+#[utoipa::path(get, path = "/bridges", params(Window),
+    responses((status = OK, description = "A page", body = Listing<BridgeReport>)))]
+async fn list_bridges(Ready(broker): Ready, window: Window) -> Reply<Listing<BridgeReport>> {
     let mut items = broker.bridges().await?;
     let total = items.len();
     items.retain(|bridge| window.after.as_ref().is_none_or(|after| bridge.name > *after));
@@ -21,7 +25,10 @@ async fn list(Ready(broker): Ready, window: Window) -> Reply<Listing<BridgeRepor
     Ok(Json(Listing { items, next, total }))
 }
 
-async fn show(Ready(broker): Ready, Name(name): Name) -> Reply<BridgeReport> {
+/// Show a bridge
+#[utoipa::path(get, path = "/bridges/{name}",
+    responses((status = OK, description = "The bridge", body = BridgeReport)))]
+async fn show_bridge(Ready(broker): Ready, Name(name): Name) -> Reply<BridgeReport> {
     let found = broker.bridges().await?.into_iter().find(|bridge| bridge.name == name);
     found.map(Json).ok_or_else(|| Problem::not_found(format!("there is no bridge {name:?}")))
 }

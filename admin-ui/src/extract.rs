@@ -4,19 +4,15 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use spillway_broker::{Broker, Code, Within};
-use spillway_settings::{ByteSize, check_match};
+use spillway_broker::{Broker, Code};
+use spillway_settings::ByteSize;
 
 use crate::Admin;
 use crate::problem::Problem;
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
-const DEFAULT_LIMIT: usize = 100;
-/// Traffic waits while the broker builds a list, so a longer one comes in several parts.
-const MAX_LIMIT: usize = 1000;
 
 /// The broker, between recovery and shutdown.
 pub struct Ready(pub Broker);
@@ -54,65 +50,6 @@ impl<T: DeserializeOwned> FromRequestParts<Admin> for Parameters<T> {
     async fn from_request_parts(parts: &mut Parts, _: &Admin) -> Result<Self, Problem> {
         let query = Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()));
         query.map(|Query(parameters)| Self(parameters))
-    }
-}
-
-pub fn checked_limit(limit: Option<usize>) -> Result<usize, Problem> {
-    match limit {
-        Some(0) => Err(Problem::invalid("limit: expected at least 1, found 0")),
-        limit => Ok(limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT)),
-    }
-}
-
-/// Which part of a list is wanted.
-pub struct Window {
-    pub after: Option<String>,
-    pub limit: usize,
-}
-
-impl FromRequestParts<Admin> for Window {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Given {
-            after: Option<String>,
-            limit: Option<usize>,
-        }
-        let Parameters(Given { after, limit }) = Parameters::from_request_parts(parts, admin).await?;
-        Ok(Self { after, limit: checked_limit(limit)? })
-    }
-}
-
-/// Which part of a list that can be searched and sorted is wanted.
-pub struct Search(pub spillway_broker::Query);
-
-impl FromRequestParts<Admin> for Search {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, admin: &Admin) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Given {
-            after: Option<String>,
-            limit: Option<usize>,
-            search: Option<String>,
-            sort: Option<String>,
-            #[serde(rename = "match")]
-            pattern: Option<String>,
-            queue: Option<String>,
-            connection: Option<u64>,
-        }
-        let Parameters(given): Parameters<Given> = Parameters::from_request_parts(parts, admin).await?;
-        let Given { after, limit, search, sort, pattern, queue, connection } = given;
-        pattern
-            .as_deref()
-            .map(check_match)
-            .transpose()
-            .map_err(|problem| Problem::invalid(format!("match: {problem}")))?;
-        let within = Within { pattern, queue, connection };
-        Ok(Self(spillway_broker::Query { after, limit: checked_limit(limit)?, search, sort, within }))
     }
 }
 

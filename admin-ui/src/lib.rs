@@ -1,32 +1,42 @@
 //! The admin port: the REST API, the web console, Prometheus metrics and health probes.
 
 mod access;
+mod actions;
 mod addresses;
 mod backup;
 mod bridges;
 mod clients;
 mod console;
 mod extract;
+mod lists;
 mod messages;
 mod metrics;
+mod openapi;
 mod problem;
 mod queues;
 mod settings;
+mod settings_schema;
 mod status;
 
 use std::io;
 use std::sync::{Arc, OnceLock};
 
+use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
-use axum::http::{Method, StatusCode, Uri};
-use axum::routing::{get, post};
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::routing::get;
 use axum::{Router, middleware};
 use spillway_access::Access;
 use spillway_broker::Broker;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
 
 use crate::problem::Problem;
+
+/// Routes that describe themselves.
+type Routes = OpenApiRouter<Admin>;
 
 /// The admin server. It starts before the broker does, so that probes are answered during recovery.
 #[derive(Clone)]
@@ -66,23 +76,29 @@ impl Admin {
 }
 
 fn routes() -> Router<Admin> {
-    let api = Router::new()
-        .route("/broker", get(status::broker))
-        .route("/alarms", get(status::alarms))
-        .route("/journal/compact", post(status::compact))
-        .route("/backup", post(backup::stream))
-        .merge(settings::routes())
-        .merge(addresses::routes())
-        .merge(queues::routes())
-        .merge(messages::routes())
-        .merge(clients::routes())
-        .merge(bridges::routes());
-    Router::new()
-        .merge(console::routes())
-        .route("/healthz", get(status::healthy))
-        .route("/readyz", get(status::ready))
-        .route("/metrics", get(metrics::scrape))
+    let tagged = |tag: &str, mut routes: Routes| {
+        for item in routes.get_openapi_mut().paths.paths.values_mut() {
+            let operations = [&mut item.get, &mut item.put, &mut item.post, &mut item.patch, &mut item.delete];
+            operations.into_iter().flatten().for_each(|operation| operation.tags = Some(vec![tag.into()]));
+        }
+        routes
+    };
+    let api = Routes::new()
+        .merge(tagged("broker", status::routes().merge(backup::routes())))
+        .merge(tagged("settings", settings::routes()))
+        .merge(tagged("addresses", addresses::routes()))
+        .merge(tagged("queues", queues::routes()))
+        .merge(tagged("messages", messages::routes().merge(actions::routes())))
+        .merge(tagged("clients", clients::routes()))
+        .merge(tagged("bridges", bridges::routes()));
+    let (router, description) = Routes::with_openapi(openapi::Api::openapi())
+        .merge(tagged("monitoring", status::probes().merge(metrics::routes())))
         .nest("/api/v1", api)
+        .split_for_parts();
+    let document = Bytes::from(openapi::document(&description));
+    router
+        .route("/api/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], document)))
+        .merge(console::routes())
         .fallback(no_such_route)
         .method_not_allowed_fallback(no_such_method)
 }

@@ -1,38 +1,28 @@
-//! The messages of a queue: browse, purge, move, retry and rewind; and sending one to an address.
+//! Sends a message to an address, and browses those of a queue.
 
 use std::collections::BTreeMap;
 
-use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::Json;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use spillway_broker::{Action, Broker, Browsed, Destination, Listing, MessageState, Selection, Selector};
+use spillway_broker::{Browsed, Listing, MessageState, Refusal, Selection, Selector};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
 
-use crate::Admin;
-use crate::extract::{Name, Object, Parameters, Ready, checked_limit};
+use crate::Routes;
+use crate::extract::{Name, Object, Parameters, Ready};
+use crate::lists::checked_limit;
 use crate::problem::{Problem, Reply};
 
 /// How much of a body a browse shows.
 const SHOWN_BYTES: usize = 256 * 1024;
 
-pub fn routes() -> Router<Admin> {
-    Router::new()
-        .route("/addresses/{name}/messages", post(send))
-        .route("/queues/{name}/messages", get(browse))
-        .route("/queues/{name}/purge", post(purge))
-        .route("/queues/{name}/move", post(transfer))
-        .route("/queues/{name}/retry", post(retry))
-        .route("/queues/{name}/rewind", post(rewind))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(send_message)).routes(routes!(browse_messages))
 }
 
-/// How many messages an action concerned.
-#[derive(Serialize)]
-pub struct Affected {
-    pub count: u64,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum Encoding {
     #[default]
@@ -40,7 +30,7 @@ enum Encoding {
     Base64,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NewMessage {
     #[serde(default)]
@@ -52,13 +42,16 @@ struct NewMessage {
     headers: BTreeMap<String, Value>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Sent {
     /// It was a resend of an idempotent producer.
     duplicate: bool,
 }
 
-async fn send(Ready(broker): Ready, Name(address): Name, body: Object) -> Reply<Sent> {
+/// Send a message
+#[utoipa::path(post, path = "/addresses/{name}/messages", request_body = NewMessage,
+    responses((status = OK, description = "It is durable", body = Sent)))]
+async fn send_message(Ready(broker): Ready, Name(address): Name, body: Object) -> Reply<Sent> {
     let NewMessage { body, body_encoding, headers } = body.parse()?;
     let text_of = |(name, value): (String, Value)| match value {
         Value::String(text) => Ok((name, text)),
@@ -80,16 +73,20 @@ async fn send(Ready(broker): Ready, Name(address): Name, body: Object) -> Reply<
     Ok(Json(Sent { duplicate: !broker.send(send).await? }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct Page {
     selector: Option<String>,
     /// The offset after which the page begins.
     after: Option<u64>,
+    /// How many messages: 100 unless given, and never more than 1000.
+    #[param(minimum = 1)]
     limit: Option<usize>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = Message)]
 struct Shown {
     offset: u64,
     /// As a STOMP consumer would get them.
@@ -140,11 +137,18 @@ fn show(browsed: Browsed) -> Shown {
     }
 }
 
-fn selector_of(text: Option<String>) -> Result<Option<Selector>, Problem> {
-    Ok(Selector::parse(&text.unwrap_or_default()).map_err(spillway_broker::Refusal::from)?)
+pub fn selector_of(text: Option<String>) -> Result<Option<Selector>, Problem> {
+    Ok(Selector::parse(&text.unwrap_or_default()).map_err(Refusal::from)?)
 }
 
-async fn browse(Ready(broker): Ready, Name(queue): Name, Parameters(page): Parameters<Page>) -> Reply<Listing<Shown>> {
+/// Show a queue's messages by offset, without consuming them
+#[utoipa::path(get, path = "/queues/{name}/messages", params(Page),
+    responses((status = OK, description = "A page", body = Listing<Shown>)))]
+async fn browse_messages(
+    Ready(broker): Ready,
+    Name(queue): Name,
+    Parameters(page): Parameters<Page>,
+) -> Reply<Listing<Shown>> {
     let selection = Selection {
         selector: selector_of(page.selector)?,
         offsets: None,
@@ -153,51 +157,4 @@ async fn browse(Ready(broker): Ready, Name(queue): Name, Parameters(page): Param
     let Listing { items, next, total } =
         broker.browse(queue, selection, page.after.map_or(0, |after| after.saturating_add(1))).await?;
     Ok(Json(Listing { items: items.into_iter().map(show).collect(), next, total }))
-}
-
-/// The messages that meet all that is given, lowest offset first. Those that a consumer holds are left alone.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Choice {
-    selector: Option<String>,
-    offsets: Option<Vec<u64>>,
-    limit: Option<u64>,
-    /// Only for a move.
-    target: Option<String>,
-}
-
-async fn act(broker: Broker, queue: String, choice: Choice, action: Action) -> Reply<Affected> {
-    if choice.target.is_some() && !matches!(action, Action::Move(_)) {
-        return Err(Problem::invalid("target: only a move takes one, so nothing was done"));
-    }
-    let offsets = choice.offsets.map(|offsets| offsets.into_iter().filter(|&offset| offset < u64::MAX).collect());
-    let selection = Selection { selector: selector_of(choice.selector)?, offsets, limit: choice.limit };
-    Ok(Json(Affected { count: broker.act(queue, selection, action).await? }))
-}
-
-async fn purge(Ready(broker): Ready, Name(queue): Name, body: Object) -> Reply<Affected> {
-    act(broker, queue, body.parse()?, Action::Purge).await
-}
-
-async fn retry(Ready(broker): Ready, Name(queue): Name, body: Object) -> Reply<Affected> {
-    act(broker, queue, body.parse()?, Action::Retry).await
-}
-
-async fn transfer(Ready(broker): Ready, Name(queue): Name, body: Object) -> Reply<Affected> {
-    let choice: Choice = body.parse()?;
-    let target = choice.target.as_deref().ok_or_else(|| Problem::invalid("target: a move needs one"))?;
-    let action = Action::Move(Destination::parse(target));
-    act(broker, queue, choice, action).await
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rewind {
-    from_offset: Value,
-}
-
-async fn rewind(Ready(broker): Ready, Name(name): Name, body: Object) -> Reply<Affected> {
-    let Rewind { from_offset } = body.parse()?;
-    let start = from_offset.as_str().map_or_else(|| from_offset.to_string().parse(), str::parse)?;
-    Ok(Json(Affected { count: broker.rewind(name, start).await? }))
 }

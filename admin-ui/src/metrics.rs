@@ -1,16 +1,26 @@
 //! `/metrics`, built at each scrape from one snapshot, so that the message path pays nothing for it.
 
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
-use prometheus::proto::{self, LabelPair, MetricFamily, MetricType};
-use prometheus::{TEXT_FORMAT, TextEncoder};
-use spillway_broker::{AddressReport, BridgeReport, BridgeState, BrokerReport, QueueReport, Snapshot};
+use std::convert::Infallible;
+use std::fmt::Write;
 
+use axum::body::Body;
+use axum::http::header;
+use axum::response::IntoResponse;
+use futures_util::{StreamExt, stream};
+use spillway_broker::{
+    AddressReport, AlarmReport, BridgeReport, BridgeState, BrokerReport, Histogram, QueueReport, Snapshot,
+};
+use utoipa_axum::routes;
+
+use crate::Routes;
 use crate::extract::Ready;
 use crate::problem::Problem;
 
 /// Name, help and value. A name that ends in `_total` is a counter, and any other a gauge.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
+
+const BUILD: &[Metric<BrokerReport>] = &[("build_info", "Version and journal backend.", |_| 1.0)];
+const ALARMS: &[Metric<(&str, usize)>] = &[("alarms", "Current alarms.", |&(_, count)| count as f64)];
 
 #[rustfmt::skip]
 const BROKER: &[Metric<BrokerReport>] = &[
@@ -20,12 +30,16 @@ const BROKER: &[Metric<BrokerReport>] = &[
     ("addresses", "Addresses that exist.", |b| b.address_count as f64),
     ("queues", "Queues that exist.", |b| b.queue_count as f64),
     ("connections", "Open client connections.", |b| b.connection_count as f64),
+    ("consumers", "Attached consumers.", |b| b.consumer_count as f64),
+    ("config_reloads_total", "Reloads of the file that succeeded.", |b| b.configuration.reload_count as f64),
+    ("config_reload_failures_total", "Reloads that changed nothing.", |b| b.configuration.failed_reload_count as f64),
+    ("config_hidden_settings", "Values in the file that the API overrides.",
+        |b| b.configuration.hidden_setting_count as f64),
     ("journal_files", "Journal files that a restart would read.", |b| b.journal.files as f64),
     ("journal_bytes", "Size of all journal files, spare ones included.", |b| b.journal.bytes as f64),
     ("journal_compacting", "1 while the journal is being compacted.", |b| b.journal.compacting.into()),
     ("journal_compactions_total", "Journal compactions.", |b| b.journal.compaction_count as f64),
     ("journal_syncs_total", "Journal writes made durable.", |b| b.journal.sync_count as f64),
-    ("journal_sync_seconds_total", "Time spent making journal writes durable.", |b| b.journal.sync_micros as f64 / 1e6),
     ("journal_written_bytes_total", "Bytes written to the journal.", |b| b.journal.written_bytes as f64),
     ("disk_free_bytes", "Free space on the data folder's disk.", |b| b.disk.free_bytes as f64),
     ("disk_min_free_bytes", "The value of min-disk-free.", |b| b.disk.min_disk_free as f64),
@@ -37,6 +51,7 @@ const BROKER: &[Metric<BrokerReport>] = &[
 const ADDRESS: &[Metric<AddressReport>] = &[
     ("address_messages", "Unacknowledged messages, each counted once.", |a| a.message_count as f64),
     ("address_size_bytes", "Size of the unacknowledged messages.", |a| a.size_bytes as f64),
+    ("address_max_size_bytes", "The size at which address-full-policy applies.", |a| a.max_size_bytes as f64),
     ("address_memory_bytes", "Size of the messages in memory.", |a| a.memory_bytes as f64),
     ("address_paging", "1 while any message is paged out.", |a| a.paging.into()),
     ("address_paged_messages", "Unacknowledged messages that are not in memory.", |a| a.paged_messages as f64),
@@ -45,12 +60,14 @@ const ADDRESS: &[Metric<AddressReport>] = &[
     ("address_retained_messages", "Messages that can be replayed.", |a| a.retained_messages as f64),
     ("address_retained_bytes", "Size of the messages that are there only for replay.", |a| a.retained_bytes as f64),
     ("address_blocked", "1 while a send would wait.", |a| a.blocked.into()),
+    ("address_blocked_seconds_total", "Time for which it has held producers up.", |a| a.blocked_ms as f64 / 1e3),
     ("address_full", "1 while one of the address's limits is reached.", |a| a.full_by.is_some().into()),
     ("address_damaged", "1 while a page file cannot be read.", |a| a.damage.is_some().into()),
     ("address_routed_total", "Messages that reached a queue.", |a| a.routed_count as f64),
     ("address_dropped_total", "Messages discarded by a DROP policy.", |a| a.dropped_count as f64),
     ("address_rejected_total", "Messages refused by a FAIL policy.", |a| a.rejected_count as f64),
     ("address_unrouted_total", "Messages that no queue took.", |a| a.unrouted_count as f64),
+    ("address_deleted_total", "Messages that went with a queue or subscription.", |a| a.deleted_count as f64),
     ("address_duplicate_total", "Messages left out as duplicates or resends.", |a| a.duplicate_count as f64),
 ];
 
@@ -71,6 +88,8 @@ const QUEUE: &[Metric<QueueReport>] = &[
     ("queue_expired_total", "Messages that expired, dropped or moved.", |q| q.expired_count as f64),
     ("queue_replaced_total", "Messages replaced by a later value of their key.", |q| q.replaced_count as f64),
     ("queue_displaced_total", "Messages pushed out of a full ring.", |q| q.displaced_count as f64),
+    ("queue_moved_total", "Messages moved or retried by an operator.", |q| q.moved_count as f64),
+    ("queue_filtered_total", "Retained messages that its filter turned away.", |q| q.filtered_count as f64),
 ];
 
 #[rustfmt::skip]
@@ -87,70 +106,91 @@ const BRIDGE: &[Metric<BridgeReport>] = &[
     ("bridge_failures_total", "Connections that have failed.", |b| b.failure_count as f64),
 ];
 
-pub async fn scrape(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
-    let snapshot = broker.snapshot().await?;
-    let failed = |detail: String| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", detail);
-    // Thousands of queues take long enough to delay the connections that share this thread.
-    let text = tokio::task::spawn_blocking(move || render(&snapshot)).await;
-    let text = text.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))?;
-    Ok(([(header::CONTENT_TYPE, format!("{TEXT_FORMAT}; charset=utf-8"))], text))
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(scrape_metrics))
 }
 
-fn render(snapshot: &Snapshot) -> prometheus::Result<String> {
-    let mut text = String::new();
-    let broker = std::slice::from_ref(&snapshot.broker);
-    encode(&mut text, &[("build_info", "Version and journal backend.", |_| 1.0)], broker, |b| {
-        vec![label("backend", b.journal.backend), label("version", b.version)]
-    })?;
-    encode(&mut text, BROKER, broker, |_| Vec::new())?;
-    encode(&mut text, ADDRESS, &snapshot.addresses, |a| vec![label("address", &a.name)])?;
-    encode(&mut text, QUEUE, &snapshot.queues, |q| vec![label("address", &q.address), label("queue", &q.name)])?;
-    encode(&mut text, BRIDGE, &snapshot.bridges, |b| vec![label("bridge", &b.name)])?;
-    #[cfg(target_os = "linux")]
-    {
-        use prometheus::core::Collector;
-        let process = prometheus::process_collector::ProcessCollector::for_self();
-        TextEncoder.encode_utf8(&process.collect(), &mut text)?;
-    }
-    Ok(text)
+/// Give all metrics in Prometheus's text format
+#[utoipa::path(get, path = "/metrics", responses((status = OK, description = "The metrics", body = String)))]
+async fn scrape_metrics(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
+    // Thousands of queues make tens of megabytes, so each family is written only when the last has been sent.
+    // Between two, the connections that share this thread get their turn.
+    let body = stream::iter(families(broker.snapshot().await?)).then(async |text| {
+        tokio::task::yield_now().await;
+        Ok::<_, Infallible>(text)
+    });
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Body::from_stream(body)))
 }
 
-/// Writes every metric for every report. One family is refilled each time, so labels are built once.
-fn encode<T>(
-    text: &mut String,
-    metrics: &[Metric<T>],
-    reports: &[T],
-    labels: fn(&T) -> Vec<LabelPair>,
-) -> prometheus::Result<()> {
-    if reports.is_empty() {
-        return Ok(());
-    }
-    let mut family = MetricFamily::default();
-    family.set_metric(reports.iter().map(|report| proto::Metric::from_label(labels(report))).collect());
-    for &(name, help, value) in metrics {
-        let is_counter = name.ends_with("_total");
-        family.set_name(format!("spillway_{name}"));
-        family.set_help(help.into());
-        family.set_field_type(if is_counter { MetricType::COUNTER } else { MetricType::GAUGE });
-        for (sample, report) in family.mut_metric().iter_mut().zip(reports) {
-            if is_counter {
-                let mut counter = proto::Counter::default();
-                counter.set_value(value(report));
-                sample.set_counter(counter);
-            } else {
-                let mut gauge = proto::Gauge::default();
-                gauge.set_value(value(report));
-                sample.set_gauge(gauge);
-            }
+fn families(snapshot: Snapshot) -> impl Iterator<Item = String> {
+    let Snapshot { broker, addresses, queues, bridges, alarms } = snapshot;
+    let journal = &broker.journal;
+    let whole = [
+        histogram("journal_sync_duration_seconds", "Time to make a write durable.", &journal.sync_histogram, 4, 1e6),
+        histogram("journal_batch_size_bytes", "Size of one journal write.", &journal.batch_histogram, 6, 1.0),
+        process(),
+    ];
+    let count = |&kind| (kind, alarms.iter().filter(|alarm| alarm.kind == kind).count());
+    let alarms = AlarmReport::KINDS.iter().map(count).collect();
+    encode(BUILD, vec![broker.clone()], |b| labels(&[("backend", b.journal.backend), ("version", b.version)]))
+        .chain(encode(BROKER, vec![broker], |_| String::new()))
+        .chain(encode(ALARMS, alarms, |(kind, _)| labels(&[("kind", kind)])))
+        .chain(whole)
+        .chain(encode(ADDRESS, addresses, |a| labels(&[("address", &a.name)])))
+        .chain(encode(QUEUE, queues, |q| labels(&[("address", &q.address), ("queue", &q.name)])))
+        .chain(encode(BRIDGE, bridges, |b| labels(&[("bridge", &b.name)])))
+        .filter(|text| !text.is_empty())
+}
+
+/// The text of each metric, with a sample for every report.
+fn encode<T>(metrics: &'static [Metric<T>], reports: Vec<T>, labels: fn(&T) -> String) -> impl Iterator<Item = String> {
+    let labels = Vec::from_iter(reports.iter().map(labels));
+    metrics.iter().take(if reports.is_empty() { 0 } else { usize::MAX }).map(move |&(name, help, value)| {
+        let mut text = head(name, help, if name.ends_with("_total") { "counter" } else { "gauge" });
+        for (report, labels) in reports.iter().zip(&labels) {
+            text.extend(["spillway_", name, labels, " "]);
+            // Nearly all are whole, and those are written several times faster.
+            _ = match value(report) {
+                value if value.fract() == 0.0 => writeln!(text, "{}", value as u64),
+                value => writeln!(text, "{value}"),
+            };
         }
-        TextEncoder.encode_utf8(std::slice::from_ref(&family), text)?;
-    }
-    Ok(())
+        text
+    })
 }
 
-fn label(name: &str, value: &str) -> LabelPair {
-    let mut label = LabelPair::default();
-    label.set_name(name.into());
-    label.set_value(value.into());
-    label
+/// Shows the buckets from 2^`first` on. `scale` of the histogram's units make one of the metric's.
+fn histogram(name: &str, help: &str, counts: &Histogram, first: usize, scale: f64) -> String {
+    let mut text = head(name, help, "histogram");
+    // The last bucket also has all larger values, so it is left to `+Inf`.
+    for power in first..counts.buckets.len() - 1 {
+        let (bound, count) = ((1u64 << power) as f64 / scale, counts.buckets[..=power].iter().sum::<u64>());
+        _ = writeln!(text, "spillway_{name}_bucket{{le=\"{bound}\"}} {count}");
+    }
+    _ = writeln!(text, "spillway_{name}_bucket{{le=\"+Inf\"}} {}", counts.count());
+    _ = writeln!(text, "spillway_{name}_sum {}", counts.sum as f64 / scale);
+    _ = writeln!(text, "spillway_{name}_count {}", counts.count());
+    text
+}
+
+fn head(name: &str, help: &str, kind: &str) -> String {
+    format!("# HELP spillway_{name} {help}\n# TYPE spillway_{name} {kind}\n")
+}
+
+fn labels(pairs: &[(&str, &str)]) -> String {
+    let escaped = |value: &str| value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+    let pairs = Vec::from_iter(pairs.iter().map(|(name, value)| format!("{name}=\"{}\"", escaped(value))));
+    format!("{{{}}}", pairs.join(","))
+}
+
+#[cfg(target_os = "linux")]
+fn process() -> String {
+    use prometheus::core::Collector;
+    let families = prometheus::process_collector::ProcessCollector::for_self().collect();
+    prometheus::TextEncoder.encode_to_string(&families).unwrap_or_default()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn process() -> String {
+    String::new()
 }

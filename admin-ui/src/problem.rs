@@ -3,9 +3,10 @@
 use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde::Serialize;
 use spillway_broker::{Code, Refusal};
 use spillway_settings::SettingError;
+use utoipa::ToSchema;
 
 pub type Reply<T> = Result<Json<T>, Problem>;
 
@@ -15,15 +16,40 @@ pub struct Problem {
     code: &'static str,
     detail: String,
     retriable: bool,
+    count: Option<u64>,
+}
+
+/// An RFC 9457 problem document.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Document {
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    /// For people. It names the field that is wrong.
+    detail: String,
+    /// Stable, for programs.
+    code: &'static str,
+    /// The same request may succeed later.
+    retriable: bool,
+    /// How many messages a purge, move or retry had dealt with when it was stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
 }
 
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
-        Self { status, code, detail: detail.into(), retriable: false }
+        Self { status, code, detail: detail.into(), retriable: false, count: None }
     }
 
     pub fn retriable(self, retriable: bool) -> Self {
         Self { retriable, ..self }
+    }
+
+    /// For work that was done in part.
+    pub fn after(self, count: u64) -> Self {
+        let detail = if count == 0 { self.detail } else { format!("stopped after {count} messages: {}", self.detail) };
+        Self { detail, count: Some(count), ..self }
     }
 
     /// Gives our own refusals the status and code that the broker's would have.
@@ -68,14 +94,10 @@ impl From<SettingError> for Problem {
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let document = json!({
-            "type": "about:blank",
-            "title": self.status.canonical_reason(),
-            "status": self.status.as_u16(),
-            "detail": self.detail,
-            "code": self.code,
-            "retriable": self.retriable,
-        });
-        (self.status, [(header::CONTENT_TYPE, "application/problem+json")], Json(document)).into_response()
+        let Self { status, code, detail, retriable, count } = self;
+        let title = status.canonical_reason().unwrap_or_default();
+        let document =
+            Document { r#type: "about:blank", title, status: status.as_u16(), detail, code, retriable, count };
+        (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(document)).into_response()
     }
 }

@@ -1,32 +1,42 @@
 //! `/queues`
 
+use axum::Json;
 use axum::http::StatusCode;
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use spillway_broker::{Listing, QueueReport};
+use spillway_broker::{Listing, QueueReport, QueueSpec};
+use utoipa_axum::routes;
 
-use crate::Admin;
-use crate::extract::{Name, Object, Ready, Search};
-use crate::messages::Affected;
+use crate::Routes;
+use crate::actions::Affected;
+use crate::extract::{Name, Object, Ready};
+use crate::lists::{Matching, Search, Window};
 use crate::problem::{Problem, Reply};
 
-pub fn routes() -> Router<Admin> {
-    Router::new()
-        .route("/queues", get(list))
-        .route("/queues/{name}", get(show).put(create).delete(delete))
-        .route("/queues/{name}/pause", post(|broker, name| set_paused(broker, name, true)))
-        .route("/queues/{name}/resume", post(|broker, name| set_paused(broker, name, false)))
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_queues))
+        .routes(routes!(show_queue, put_queue, delete_queue))
+        .routes(routes!(pause_queue))
+        .routes(routes!(resume_queue))
 }
 
-async fn list(Ready(broker): Ready, Search(query): Search) -> Reply<Listing<QueueReport>> {
+/// List queues
+#[utoipa::path(get, path = "/queues", params(Window, Search, Matching),
+    responses((status = OK, description = "A page", body = Listing<QueueReport>)))]
+async fn list_queues(Ready(broker): Ready, Search(query): Search) -> Reply<Listing<QueueReport>> {
     Ok(Json(broker.queues(query).await?))
 }
 
-async fn show(Ready(broker): Ready, Name(name): Name) -> Reply<QueueReport> {
+/// Show a queue
+#[utoipa::path(get, path = "/queues/{name}", responses((status = OK, description = "The queue", body = QueueReport)))]
+async fn show_queue(Ready(broker): Ready, Name(name): Name) -> Reply<QueueReport> {
     Ok(Json(broker.queue(name).await?))
 }
 
-async fn create(
+/// Create a queue, or replace its options
+#[utoipa::path(put, path = "/queues/{name}", request_body = QueueSpec, responses(
+    (status = CREATED, description = "It is new", body = QueueReport),
+    (status = OK, description = "It was there", body = QueueReport)))]
+async fn put_queue(
     Ready(broker): Ready,
     Name(name): Name,
     body: Object,
@@ -35,12 +45,25 @@ async fn create(
     Ok((if created { StatusCode::CREATED } else { StatusCode::OK }, Json(broker.queue(name).await?)))
 }
 
-async fn delete(Ready(broker): Ready, Name(name): Name) -> Result<StatusCode, Problem> {
+/// Delete a queue with its messages, and end its consumers
+#[utoipa::path(delete, path = "/queues/{name}", responses((status = NO_CONTENT, description = "It is gone")))]
+async fn delete_queue(Ready(broker): Ready, Name(name): Name) -> Result<StatusCode, Problem> {
     broker.delete_queue(name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn set_paused(Ready(broker): Ready, Name(name): Name, paused: bool) -> Reply<Affected> {
-    broker.set_paused(name.clone(), paused).await?;
+/// Stop delivery from a queue
+#[utoipa::path(post, path = "/queues/{name}/pause",
+    responses((status = OK, description = "How many messages it holds", body = Affected)))]
+async fn pause_queue(Ready(broker): Ready, Name(name): Name) -> Reply<Affected> {
+    broker.set_paused(name.clone(), true).await?;
+    Ok(Json(Affected { count: broker.queue(name).await?.message_count }))
+}
+
+/// Restart delivery from a queue
+#[utoipa::path(post, path = "/queues/{name}/resume",
+    responses((status = OK, description = "How many messages it holds", body = Affected)))]
+async fn resume_queue(Ready(broker): Ready, Name(name): Name) -> Reply<Affected> {
+    broker.set_paused(name.clone(), false).await?;
     Ok(Json(Affected { count: broker.queue(name).await?.message_count }))
 }

@@ -13,7 +13,7 @@ mod storage;
 
 pub use api::config::{Config, Divert};
 pub use api::events::{Delivery, Event};
-pub use api::handle::{Broker, QueueSpec};
+pub use api::handle::Broker;
 pub use api::ops::*;
 pub use api::queries::*;
 pub use api::refusal::{Code, Refusal};

@@ -3,21 +3,22 @@
 mod backup;
 mod config;
 mod data;
+mod logging;
 mod migrate;
 mod progress;
+mod reload;
 mod serve;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use spillway_client::{PerfArgs, ReceiveArgs, SendArgs};
 use spillway_operate::ApiError;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
 
 use crate::config::{Config, ServeArgs};
+use crate::logging::LogFormat;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -57,8 +58,9 @@ enum ConfigCommand {
 
 fn main() -> ExitCode {
     let command = Command::parse();
-    start_logging();
     let is_listing = matches!(command, Command::Operate(_));
+    let log = if let Command::Serve(args) = &command { args.log_format } else { LogFormat::Text };
+    log.start();
     let outcome = match command {
         Command::Serve(args) => serve::run(&args),
         Command::Send(args) => spillway_client::send(args),
@@ -81,23 +83,10 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
+            log.report(&error);
             error.downcast_ref().map_or(1, ApiError::exit_code).into()
         }
     }
-}
-
-fn start_logging() {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("SPILLWAY_LOG");
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter.from_env_lossy())
-        .with_writer(io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        // Reporting a failed write would panic, and a closed log pipe must not stop the broker.
-        .log_internal_errors(false)
-        .init();
 }
 
 fn check_config(file: &Path) -> anyhow::Result<()> {

@@ -9,14 +9,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spillway_access::Access;
 use spillway_admin_ui::Admin;
-use spillway_broker::{Broker, QueueSpec};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tracing::{error, info, warn};
+use tracing::{info, warn};
 
 use crate::config::{Config, ServeArgs};
+use crate::reload;
 
 /// Room for every client to reconnect at once after a restart.
 const LISTEN_BACKLOG: u32 = 4096;
@@ -44,7 +44,7 @@ pub fn run(args: &ServeArgs) -> Result<()> {
 
 async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     let mut stop_signals = StopSignals::new()?;
-    let mut hangup = signal(SignalKind::hangup())?;
+    let hangup = signal(SignalKind::hangup())?;
 
     // Bound first, so that a port in use is reported before the data folder is touched.
     let stomp_listener = listen("stomp", config.stomp)?;
@@ -71,7 +71,7 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
         }
     };
     let mut runner = tokio::spawn(runner.run());
-    declare(config.queues, &broker).await?;
+    broker.declare_queues(config.queues).await?;
     let stomp =
         tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, stomp_access, broker.clone(), stop.clone()));
     let idle_timeout = (config.amqp_idle_timeout > 0).then(|| Duration::from_millis(config.amqp_idle_timeout));
@@ -90,7 +90,7 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
 
     tokio::select! {
         name = stop_signals.next() => info!("stopping on {name}"),
-        () = reload_on(&mut hangup, file, &broker) => {}
+        () = reload::run(hangup, file, config.text, &broker) => {}
         ended = &mut runner => {
             ended??;
             bail!("the broker stopped without being asked to");
@@ -108,18 +108,6 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-/// All at once, so that the declarations share their syncs.
-async fn declare(queues: Vec<(String, QueueSpec)>, broker: &Broker) -> Result<()> {
-    let declarations = JoinSet::from_iter(queues.into_iter().map(|(name, spec)| {
-        let broker = broker.clone();
-        async move {
-            let declared = broker.create_queue(name.clone(), spec).await;
-            declared.map(drop).with_context(|| format!("cannot declare [queues.{name:?}]"))
-        }
-    }));
-    declarations.join_all().await.into_iter().collect()
-}
-
 fn listen(name: &str, address: SocketAddr) -> Result<TcpListener> {
     let bind = || -> io::Result<TcpListener> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
@@ -130,21 +118,6 @@ fn listen(name: &str, address: SocketAddr) -> Result<TcpListener> {
     bind().map_err(|cause| {
         anyhow!("cannot listen on {address}: {cause}. Choose another address with --{name} or listen.{name}")
     })
-}
-
-async fn reload_on(hangup: &mut Signal, file: Option<&Path>, broker: &Broker) {
-    while hangup.recv().await.is_some() {
-        match reload(file, broker).await {
-            Ok(()) => info!("reloaded the address settings; other keys take effect at the next start"),
-            Err(cause) => error!("reload failed, so nothing changed: {cause:#}"),
-        }
-    }
-}
-
-async fn reload(file: Option<&Path>, broker: &Broker) -> Result<()> {
-    let file = file.context("the broker was started without --config")?.to_owned();
-    let config = tokio::task::spawn_blocking(move || Config::from_file(&file)).await??;
-    broker.set_file_settings(config.broker.address_settings).await.map_err(|refusal| anyhow!(refusal.message))
 }
 
 /// Every connection takes a descriptor, and the usual soft limit is only 1024.

@@ -10,9 +10,9 @@ use crate::{BadValue, read};
 macro_rules! choice {
     ($(#[$doc:meta])* $type:ident { $($variant:ident = $name:literal),+ }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, utoipa::ToSchema)]
         pub enum $type {
-            $($variant),+
+            $(#[schema(rename = $name)] $variant),+
         }
 
         impl $type {

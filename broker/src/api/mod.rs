@@ -4,6 +4,7 @@ pub mod allowance;
 pub mod config;
 pub mod events;
 pub mod handle;
+mod operations;
 pub mod ops;
 pub mod queries;
 pub mod refusal;

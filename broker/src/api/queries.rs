@@ -1,7 +1,12 @@
-//! What an operator asks for: which part of a list, and which messages of a queue.
+//! What an operator asks for: which part of a list, which messages of a queue, and what kind of queue.
 
+use serde::Deserialize;
 use spillway_message::Selector;
 use spillway_paging::OffsetSet;
+use spillway_settings::RoutingType;
+use utoipa::ToSchema;
+
+use crate::{Destination, Refusal};
 
 /// A page of a list.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +48,41 @@ pub struct Selection {
 #[derive(Clone, Debug)]
 pub enum Action {
     Purge,
-    Move(crate::Destination),
+    Move(Destination),
     /// Back to the queue that each came from. One whose origin is unknown stays.
     Retry,
+}
+
+/// How an [`Action`] ended.
+#[derive(Clone, Debug)]
+pub struct Swept {
+    /// The messages that it was done to, for good.
+    pub count: u64,
+    /// Why it did not get to the end.
+    pub stopped_by: Option<Refusal>,
+}
+
+/// A queue as an operator declares it.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct QueueSpec {
+    /// The queue's own name, if not given.
+    pub address: Option<String>,
+    #[serde(alias = "routing-type")]
+    pub routing_type: Option<RoutingType>,
+    pub filter: Option<String>,
+    /// Options that are not given take the address's defaults. -1 is no limit.
+    #[serde(alias = "max-consumers")]
+    pub max_consumers: Option<i64>,
+    pub exclusive: Option<bool>,
+    #[serde(alias = "purge-on-no-consumers")]
+    pub purge_on_no_consumers: Option<bool>,
+    #[serde(alias = "last-value")]
+    pub last_value: Option<bool>,
+    #[serde(alias = "last-value-key")]
+    pub last_value_key: Option<String>,
+    #[serde(alias = "non-destructive")]
+    pub non_destructive: Option<bool>,
+    #[serde(alias = "ring-size")]
+    pub ring_size: Option<i64>,
 }

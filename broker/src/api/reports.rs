@@ -4,11 +4,12 @@ use bytes::Bytes;
 use serde::Serialize;
 use spillway_message::Message;
 use spillway_settings::{FullPolicy, RoutingType};
+use utoipa::ToSchema;
 
 use crate::Histogram;
 
 /// One page of a list. `next` is the `after` of the following page.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Listing<T> {
     pub items: Vec<T>,
     pub next: Option<String>,
@@ -16,7 +17,7 @@ pub struct Listing<T> {
     pub total: usize,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct BrokerReport {
     pub version: &'static str,
     /// Epoch milliseconds.
@@ -36,9 +37,19 @@ pub struct BrokerReport {
     pub now: u64,
     pub journal: JournalReport,
     pub disk: DiskReport,
+    pub configuration: ConfigurationReport,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct ConfigurationReport {
+    /// Reloads of the file since the start of the process: those that succeeded, and those that changed nothing.
+    pub reload_count: u64,
+    pub failed_reload_count: u64,
+    /// Values in the file for which the API has set another.
+    pub hidden_setting_count: usize,
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct JournalReport {
     /// `io-uring` or `sync`.
     pub backend: &'static str,
@@ -58,7 +69,7 @@ pub struct JournalReport {
     pub batch_histogram: Histogram,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct DiskReport {
     pub free_bytes: u64,
     pub min_disk_free: u64,
@@ -67,7 +78,7 @@ pub struct DiskReport {
     pub page_file_bytes: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct AddressReport {
     pub name: String,
     pub queues: Vec<String>,
@@ -112,7 +123,7 @@ pub struct AddressReport {
     pub duplicate_count: u64,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct QueueReport {
     pub name: String,
     pub address: String,
@@ -153,7 +164,7 @@ pub struct QueueReport {
     pub filtered_count: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Messages are being refused, dropped or held up.
@@ -163,7 +174,7 @@ pub enum Severity {
 }
 
 /// Something that an operator should know of, for as long as it lasts.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct AlarmReport {
     /// `paging`, `blocking`, `dropping`, `refusing`, `damage`, `disk-full`, `disk-low`, `bridge`, `reload-failed`
     /// or `hidden-settings`.
@@ -177,7 +188,22 @@ pub struct AlarmReport {
     pub detail: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+impl AlarmReport {
+    pub const KINDS: &[&str] = &[
+        "blocking",
+        "bridge",
+        "damage",
+        "disk-full",
+        "disk-low",
+        "dropping",
+        "hidden-settings",
+        "paging",
+        "refusing",
+        "reload-failed",
+    ];
+}
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct ConnectionReport {
     pub id: u64,
     pub protocol: &'static str,
@@ -195,7 +221,7 @@ pub struct ConnectionReport {
     pub blocked_on: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct ConsumerReport {
     pub id: String,
     pub connection: u64,
@@ -214,7 +240,7 @@ pub struct ConsumerReport {
 }
 
 /// An open transaction that has sent or acknowledged something.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct TransactionReport {
     pub id: String,
     pub connection: u64,
@@ -226,7 +252,7 @@ pub struct TransactionReport {
     pub acknowledged_count: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum MessageState {
     Ready,
@@ -246,14 +272,8 @@ pub struct Browsed {
     pub consumer: Option<String>,
 }
 
-impl Browsed {
-    pub(crate) fn bytes(&self) -> usize {
-        self.message.sections.len() + self.first_chunk.len()
-    }
-}
-
 /// An idempotent producer, on one address.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct ProducerReport {
     pub producer_id: String,
     pub epoch: u64,
@@ -263,7 +283,7 @@ pub struct ProducerReport {
     pub last_sent_at: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum BridgeState {
     #[default]
@@ -275,7 +295,7 @@ pub enum BridgeState {
     Retrying,
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct BridgeReport {
     pub name: String,
     pub queue: String,

@@ -51,7 +51,7 @@ impl Engine {
     }
 
     #[inline]
-    fn disk_obstacle(&self, log: AddressId, may_use_reserve: bool) -> Option<Obstacle> {
+    pub(super) fn disk_obstacle(&self, log: AddressId, may_use_reserve: bool) -> Option<Obstacle> {
         if self.disk_space.is_short() && !may_use_reserve && self.disk_is_full_for(log) {
             Some(Obstacle::DiskFull)
         } else {

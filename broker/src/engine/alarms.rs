@@ -21,6 +21,7 @@ pub struct Alarms {
     watched: BTreeMap<AddressId, u32>,
     /// Epoch milliseconds.
     pub now: u64,
+    pub hidden_setting_count: usize,
 }
 
 impl Alarms {

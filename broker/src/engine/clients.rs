@@ -2,6 +2,7 @@
 
 use super::Engine;
 use super::consumers::{Consumer, ConsumerId, Mode};
+use super::listing::by_age;
 use super::sessions::{Session, SessionId};
 use super::transactions::Transaction;
 use crate::{
@@ -92,15 +93,15 @@ impl Engine {
             &[
                 ("delivering_count", &|(_, _, consumer)| consumer.unacked.len() as u64),
                 ("delivered_count", &|(_, _, consumer)| consumer.delivered),
-                ("oldest_message_age_ms", &|(_, _, consumer)| self.oldest_held_by(consumer).unwrap_or(0)),
+                ("oldest_message_age_ms", &|(_, _, consumer)| by_age(self.oldest_held_by(consumer))),
             ],
             |(session, id, consumer)| self.consumer_report(session, id, consumer),
         )
     }
 
+    /// Since when the message that it has held longest has waited.
     fn oldest_held_by(&self, consumer: &Consumer) -> Option<u64> {
-        let (&offset, _) = consumer.unacked.front().filter(|_| self.state.addresses.contains_key(&consumer.address))?;
-        Some(self.now.epoch_ms.saturating_sub(self.store.timestamp(consumer.address, offset)?))
+        self.waiting_since(self.state.queues.get(&consumer.queue)?, *consumer.unacked.front()?.0)
     }
 
     fn consumer_report(&self, session: &Session, id: u64, consumer: &Consumer) -> ConsumerReport {
@@ -116,7 +117,7 @@ impl Engine {
             browser: matches!(consumer.mode, Mode::Browse { .. }),
             delivering_count: consumer.unacked.len() as u64,
             delivered_count: consumer.delivered,
-            oldest_message_age_ms: self.oldest_held_by(consumer),
+            oldest_message_age_ms: self.oldest_held_by(consumer).map(|since| self.age_of(since)),
         }
     }
 
@@ -135,16 +136,18 @@ impl Engine {
         let is_found = query.searcher();
         let sessions = self.sessions_within(query).filter(|session| is_found(&session.texts()));
         let all = sessions.flat_map(|session| session.transactions.iter().map(move |(&id, open)| (session, id, open)));
-        let age = |open: &Transaction| self.now.epoch_ms.saturating_sub(open.opened_at);
         query.page(
             all.filter(|(_, _, open)| open.is_abortable()).map(|item| (sort_name(item.0.id, item.1), item)),
-            &[("age_ms", &|(_, _, open)| age(open)), ("sent_bytes", &|(_, _, open)| open.sent_bytes)],
+            &[
+                ("age_ms", &|(_, _, open)| by_age(Some(open.opened_at))),
+                ("sent_bytes", &|(_, _, open)| open.sent_bytes),
+            ],
             |(session, id, open): (&Session, TransactionId, &Transaction)| TransactionReport {
                 id: format!("{}-{id}", session.id),
                 connection: session.id,
                 peer: session.peer.address.clone(),
                 client_id: session.client_id.clone(),
-                age_ms: age(open),
+                age_ms: self.age_of(open.opened_at),
                 sent_count: open.sent_count,
                 sent_bytes: open.sent_bytes,
                 acknowledged_count: open.settlement_count(),

@@ -27,7 +27,7 @@ enum Phase {
     /// Large backlogs are being written ahead of the capture.
     Flushing,
     /// The blocks that the captured checkpoint lists are being written.
-    Writing(Box<Checkpoint>, Capture, CommitCounts),
+    Writing(Box<Checkpoint>, Capture, Box<CommitCounts>),
     Saving,
 }
 
@@ -95,7 +95,7 @@ impl Engine {
             let (image, capture) = self.store.capture();
             let checkpoint = Checkpoint::capture(&self.state, image, self.commit.journal.durable());
             self.compaction.serving = std::mem::take(&mut self.compaction.requested);
-            self.compaction.phase = Phase::Writing(Box::new(checkpoint), capture, self.commit.counts);
+            self.compaction.phase = Phase::Writing(Box::new(checkpoint), capture, Box::new(self.commit.counts));
         }
         if let Phase::Writing(_, capture, _) = &self.compaction.phase
             && let Some(is_written) = self.store.is_written(capture)
@@ -112,7 +112,7 @@ impl Engine {
                     let saved = written.and_then(|()| capture.sync_pages(disk)).and_then(|()| checkpoint.save(disk));
                     (capture, saved.map(|()| checkpoint.position))
                 },
-                move |engine, (capture, saved)| engine.end_compaction(capture, counts, saved),
+                move |engine, (capture, saved)| engine.end_compaction(capture, *counts, saved),
             );
         }
         let bound = MAX_REPLAY_BYTES.max(self.config.journal_file_size);

@@ -39,7 +39,7 @@ impl Engine {
                 }
                 if message.header.is_expired(now) && queue.definition.intake != Intake::Retention {
                     queue.backlog.expire(offset);
-                } else if queue.backlog.release_scheduled(offset) {
+                } else if queue.backlog.release_scheduled(offset, message.header.deliver_at) {
                     queue.on_ready(id, offset, message, agenda);
                 }
                 queue.note_departures(id, agenda);

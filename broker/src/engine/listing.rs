@@ -7,6 +7,17 @@ use crate::{Code, Listing, Query, Refusal};
 /// A field that a list can be sorted by.
 pub type Column<'a, T> = (&'static str, &'a dyn Fn(T) -> u64);
 
+/// Sorts as the age does, but stands still between two pages, so that the cursor skips nothing.
+pub fn by_age(since: Option<u64>) -> u64 {
+    since.map_or(0, |since| u64::MAX - since)
+}
+
+/// `wanted` is in lower case. Most names are too, and need no copy.
+fn holds(text: &str, wanted: &str) -> bool {
+    let is_lower = text.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase());
+    if is_lower { text.contains(wanted) } else { text.to_lowercase().contains(wanted) }
+}
+
 impl Query {
     /// Whether an address is within its match.
     pub(super) fn matcher(&self) -> impl Fn(&str) -> bool {
@@ -30,11 +41,11 @@ impl Query {
     /// Whether one of an item's texts holds what is searched for.
     pub(super) fn searcher(&self) -> impl Fn(&[&str]) -> bool {
         let wanted = self.search.as_deref().map(str::to_lowercase);
-        move |texts| wanted.as_ref().is_none_or(|wanted| texts.iter().any(|text| text.to_lowercase().contains(wanted)))
+        move |texts| wanted.as_ref().is_none_or(|wanted| texts.iter().any(|text| holds(text, wanted)))
     }
 
     /// Each item comes with a name that is its alone, and that orders those of equal value.
-    pub(super) fn page<N: AsRef<str> + Ord, T: Copy, R>(
+    pub(super) fn page<N: AsRef<str>, T: Copy, R>(
         &self,
         items: impl Iterator<Item = (N, T)>,
         columns: &[Column<T>],
@@ -64,17 +75,28 @@ impl Query {
             (true, Some(_)) => other_value.cmp(&value).then(name.cmp(other_name)),
             (false, _) => value.cmp(&other_value).then(name.cmp(other_name)),
         };
-        let mut rows: Vec<(u64, N, T)> =
-            items.map(|(name, item)| (column.map_or(0, |value| value(item)), name, item)).collect();
-        let total = rows.len();
-        rows.retain(|(value, name, _)| cursor.is_none_or(|cursor| order((*value, name.as_ref()), cursor).is_gt()));
         let by_key = |a: &(u64, N, T), b: &(u64, N, T)| order((a.0, a.1.as_ref()), (b.0, b.1.as_ref()));
-        let has_more = rows.len() > self.limit;
-        if has_more {
-            rows.select_nth_unstable_by(self.limit, by_key);
-            rows.truncate(self.limit);
+        // One more than the page holds shows that there is more. Once that many are known, most items are turned
+        // away by one comparison with the last of them.
+        let (mut rows, mut total, mut is_bounded) = (Vec::new(), 0, false);
+        for (name, item) in items {
+            total += 1;
+            let row = (column.map_or(0, |value| value(item)), name, item);
+            if (is_bounded && by_key(&row, &rows[self.limit]).is_gt())
+                || cursor.is_some_and(|cursor| order((row.0, row.1.as_ref()), cursor).is_le())
+            {
+                continue;
+            }
+            rows.push(row);
+            if rows.len() > 2 * self.limit {
+                rows.select_nth_unstable_by(self.limit, by_key);
+                rows.truncate(self.limit + 1);
+                is_bounded = true;
+            }
         }
         rows.sort_unstable_by(by_key);
+        let has_more = rows.len() > self.limit;
+        rows.truncate(self.limit);
         let cursor_of = |(value, name, _): &(u64, N, T)| {
             column.map_or_else(|| name.as_ref().to_owned(), |_| format!("{value}:{}", name.as_ref()))
         };

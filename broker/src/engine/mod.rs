@@ -7,6 +7,7 @@ mod admission;
 mod alarms;
 mod backup;
 mod bodies;
+mod browsing;
 mod clients;
 mod commit;
 mod compaction;
@@ -14,7 +15,9 @@ mod consumers;
 mod departures;
 mod disk_space;
 mod dispatch;
+mod file_settings;
 mod histogram;
+mod housekeeping;
 mod idempotence;
 mod lines;
 mod listing;
@@ -31,6 +34,7 @@ mod sweeps;
 mod temporaries;
 mod topology;
 mod transactions;
+mod transfers;
 mod turn;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -193,6 +197,7 @@ impl Engine {
         }
         self.review_all_retention();
         self.resume_producers();
+        self.review_hidden_settings();
         self.state.queues.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.on_unused(id));
         self.resume_transactions();
         let messages: u64 = self.state.queue_names.values().map(|id| self.state.queues[id].backlog.len()).sum();
@@ -293,11 +298,6 @@ impl Engine {
         [self.next_tick, self.commit.deadline(), timer].into_iter().flatten().min()
     }
 
-    /// When a broker that is idle needs a tick, in epoch milliseconds.
-    fn chores_due(&self) -> Option<u64> {
-        self.retention.next_due.into_iter().chain(self.producers_due()).min().filter(|_| !self.is_stopping)
-    }
-
     /// Runs `call` once the read or write that it waits for may have ended.
     pub(crate) fn after_io(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
         self.awaiting_io.push(Box::new(call));
@@ -369,38 +369,6 @@ impl Engine {
                 }
             }
         }
-    }
-
-    /// An idle broker sets no timer, and so uses no CPU.
-    fn needs_tick(&self) -> bool {
-        self.store.needs_tick()
-            || self.commit.needs_tick()
-            || self.alarms.needs_tick()
-            || self.disk_space.is_short()
-            || self.compaction_needs_tick()
-            || self.sessions.has_waiters()
-            || !self.awaiting_io.is_empty()
-            || self.may_have_slow_consumers
-            || self.transactions.needs_tick
-            || self.retention.needs_tick
-            || self.is_reserve_oversized()
-    }
-
-    fn tick(&mut self) -> io::Result<()> {
-        self.next_tick = None;
-        self.store.tick();
-        self.postponed.append(&mut self.awaiting_io);
-        self.tick_commit();
-        self.tick_alarms();
-        self.tick_reserve();
-        self.check_slow_consumers();
-        self.time_out_transactions();
-        self.sweep_addresses();
-        self.trim_retention();
-        self.forget_idle_producers();
-        self.table_bytes = self.state.table_bytes();
-        self.sessions.should_retry = true;
-        self.measure_disk()
     }
 
     pub(crate) fn stop(&mut self) {

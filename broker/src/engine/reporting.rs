@@ -1,14 +1,17 @@
 //! Builds what operators see.
 
+use std::sync::atomic::Ordering;
+
 use spillway_paging::Tally;
 use spillway_settings::FullPolicy;
 
 use super::Engine;
 use super::admission::Obstacle;
+use super::listing::by_age;
 use crate::state::{AddressId, Alarm, Intake, Queue, STAGING};
 use crate::{
-    AddressReport, BridgeReport, BrokerReport, DiskReport, JournalReport, Listing, Query, QueueId, QueueReport,
-    Refusal, Snapshot,
+    AddressReport, BridgeReport, BrokerReport, ConfigurationReport, DiskReport, JournalReport, Listing, Query, QueueId,
+    QueueReport, Refusal, Snapshot,
 };
 
 impl Engine {
@@ -39,18 +42,23 @@ impl Engine {
     pub(crate) fn list_queues(&self, query: &Query) -> Result<Listing<QueueReport>, Refusal> {
         query.check_filters(&["match"])?;
         let (is_found, is_matched, queue) = (query.searcher(), query.matcher(), |id| &self.state.queues[&id]);
+        let is_filtered = query.search.is_some() || query.within.pattern.is_some();
         let is_wanted = |name: &str, id| {
             let address = &self.state.addresses[&queue(id).definition.address].definition.name;
             is_found(&[name, address]) && is_matched(address)
         };
         query.page(
-            self.state.queue_names.iter().filter(|&(name, &id)| is_wanted(name, id)).map(|(name, &id)| (name, id)),
+            self.state
+                .queue_names
+                .iter()
+                .filter(|&(name, &id)| !is_filtered || is_wanted(name, id))
+                .map(|(name, &id)| (name, id)),
             &[
                 ("message_count", &|id| queue(id).backlog.len()),
-                ("delivering_count", &|id| queue(id).backlog.delivering_len()),
+                ("delivering_count", &|id| queue(id).backlog.delivering_len(&queue(id).leaving)),
                 ("scheduled_count", &|id| queue(id).backlog.waiting.len() + queue(id).backlog.scheduled.len()),
                 ("consumer_count", &|id| queue(id).consumers.len() as u64),
-                ("oldest_message_age_ms", &|id| self.oldest_of(queue(id)).map_or(0, |(_, age)| age)),
+                ("oldest_message_age_ms", &|id| by_age(self.oldest_of(queue(id)).map(|(since, _)| since))),
                 ("added_count", &|id| queue(id).counts.added),
                 ("acknowledged_count", &|id| queue(id).counts.acknowledged),
             ],
@@ -58,10 +66,17 @@ impl Engine {
         )
     }
 
-    /// The offset and the age of the message that has waited longest.
+    /// Since when the message that has waited longest has done so, and its offset.
     fn oldest_of(&self, queue: &Queue) -> Option<(u64, u64)> {
-        let offset = queue.backlog.oldest()?;
-        Some((offset, self.now.epoch_ms.saturating_sub(self.store.timestamp(queue.definition.address, offset)?)))
+        queue.backlog.eldest().filter_map(|offset| Some((self.waiting_since(queue, offset)?, offset))).min()
+    }
+
+    pub(super) fn waiting_since(&self, queue: &Queue, offset: u64) -> Option<u64> {
+        queue.backlog.releases.due_of(offset).or_else(|| self.store.timestamp(queue.definition.address, offset))
+    }
+
+    pub(super) fn age_of(&self, since: u64) -> u64 {
+        self.now.epoch_ms.saturating_sub(since)
     }
 
     pub(super) fn damage_of(&self, id: AddressId) -> Option<String> {
@@ -111,6 +126,11 @@ impl Engine {
             added_count: self.state.departed.0 + queues().map(|queue| queue.counts.added).sum::<u64>(),
             acknowledged_count: self.state.departed.1 + queues().map(|queue| queue.counts.acknowledged).sum::<u64>(),
             now: self.now.epoch_ms,
+            configuration: ConfigurationReport {
+                reload_count: self.shared.reloads.load(Ordering::Relaxed),
+                failed_reload_count: self.shared.failed_reloads.load(Ordering::Relaxed),
+                hidden_setting_count: self.alarms.hidden_setting_count,
+            },
             journal: JournalReport {
                 backend: self.commit.journal.backend(),
                 files: usage.files,
@@ -199,11 +219,11 @@ impl Engine {
             non_destructive: options.non_destructive,
             ring_size: options.ring_size,
             message_count: backlog.len(),
-            delivering_count: backlog.delivering_len(),
+            delivering_count: backlog.delivering_len(&queue.leaving),
             scheduled_count: backlog.waiting.len() + backlog.scheduled.len(),
             consumer_count: queue.consumers.len(),
-            oldest_message_age_ms: oldest.map(|(_, age)| age),
-            oldest_message_holder: oldest.and_then(|(offset, _)| self.holder_of(&queue.consumers, offset)),
+            oldest_message_age_ms: oldest.map(|(since, _)| self.age_of(since)),
+            oldest_message_holder: oldest.and_then(|(_, offset)| self.holder_of(&queue.consumers, offset)),
             added_count: queue.counts.added,
             acknowledged_count: queue.counts.acknowledged,
             redelivered_count: queue.counts.redelivered,

@@ -1,6 +1,6 @@
 //! Creates, changes and deletes addresses and queues.
 
-use spillway_settings::{AddressSettings, Overrides, RoutingType, SettingsChange, check_match};
+use spillway_settings::{AddressSettings, RoutingType, SettingsChange, check_match};
 
 use super::Engine;
 use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
@@ -26,6 +26,14 @@ fn check_new(kind: &str, name: &str, count: usize, limit: usize) -> Result<(), R
     }
 }
 
+fn check_new_address(name: &str, lifetime: Lifetime, count: usize) -> Result<(), Refusal> {
+    if name.starts_with(TEMPORARY_PREFIX) && lifetime.is_durable() {
+        return Err(Code::Invalid
+            .because(format!("names that start with {TEMPORARY_PREFIX:?} are kept for temporary destinations")));
+    }
+    check_new("an address", name, count, MAX_ADDRESSES)
+}
+
 fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptions, Refusal> {
     if spec.ring_size.is_some_and(|size| size == 0 || size < -1) || spec.max_consumers.is_some_and(|limit| limit < -1) {
         return Err(
@@ -36,7 +44,8 @@ fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptio
     let limit = |given: Option<i64>, default| given.map_or(default, |number| u64::try_from(number).ok());
     let last_value_key = spec.last_value_key.clone().or(defaults.last_value_key).filter(|key| !key.is_empty());
     Ok(QueueOptions {
-        filter: Selector::parse(spec.filter.as_deref().unwrap_or_default())?,
+        filter: Selector::parse(spec.filter.as_deref().unwrap_or_default())
+            .map_err(|error| Code::InvalidSelector.because(format!("filter: {error}")))?,
         no_local: None,
         max_consumers: limit(spec.max_consumers, defaults.max_consumers),
         exclusive: spec.exclusive.unwrap_or(defaults.exclusive),
@@ -61,11 +70,7 @@ impl Engine {
         if let Some(&id) = self.state.address_names.get(name) {
             return Ok(id);
         }
-        if name.starts_with(TEMPORARY_PREFIX) && lifetime.is_durable() {
-            return Err(Code::Invalid
-                .because(format!("names that start with {TEMPORARY_PREFIX:?} are kept for temporary destinations")));
-        }
-        check_new("an address", name, self.state.addresses.len(), MAX_ADDRESSES)?;
+        check_new_address(name, lifetime, self.state.addresses.len())?;
         let (id, definition) = (self.state.new_id(), AddressDefinition { name: name.to_owned(), routing, lifetime });
         self.state.add_address(&mut self.store, id, definition.clone());
         self.commit.propose(Record::CreateAddress { id, definition }, lifetime.is_durable());
@@ -94,31 +99,42 @@ impl Engine {
         self.find_or_create_address(name, None, Lifetime::Declared).map(|_| is_new)
     }
 
-    /// For a queue that exists, it replaces the options.
-    pub(crate) fn declare_queue(&mut self, name: &str, spec: QueueSpec) -> Result<bool, Refusal> {
+    /// Whether a declaration would succeed after `earlier` others have each made a queue and an address.
+    pub(super) fn check_declaration(&self, name: &str, spec: &QueueSpec, earlier: usize) -> Result<(), Refusal> {
         if let Ok(id) = self.state.queue_named(name) {
             let existing = &self.state.queues[&id].definition;
-            let (routing, address) = (existing.routing, &self.state.addresses[&existing.address]);
-            let options =
-                QueueOptions { no_local: existing.options.no_local.clone(), ..options_of(&spec, &address.settings)? };
-            let address = &address.definition.name;
-            if spec.address.is_some_and(|wanted| wanted != *address)
+            let (routing, address) = (existing.routing, &self.state.addresses[&existing.address].definition.name);
+            if spec.address.as_ref().is_some_and(|wanted| wanted != address)
                 || spec.routing_type.is_some_and(|wanted| wanted != routing)
             {
                 return Err(Code::Conflict
                     .because(format!("the queue {name:?} exists, as {routing} on the address {address:?}")));
             }
+            return Ok(());
+        }
+        check_new("a queue", name, self.state.queues.len() + earlier, MAX_QUEUES)?;
+        let address = spec.address.as_deref().unwrap_or(name);
+        match self.state.address_names.get(address) {
+            Some(id) if self.state.addresses[id].definition.lifetime.is_durable() => Ok(()),
+            Some(_) => Err(Code::Conflict.because("a temporary address cannot have a durable queue")),
+            None => check_new_address(address, Lifetime::Declared, self.state.addresses.len() + earlier),
+        }
+    }
+
+    /// For a queue that exists, it replaces the options.
+    pub(crate) fn declare_queue(&mut self, name: &str, spec: QueueSpec) -> Result<bool, Refusal> {
+        self.check_declaration(name, &spec, 0)?;
+        if let Ok(id) = self.state.queue_named(name) {
+            let existing = &self.state.queues[&id].definition;
+            let options = options_of(&spec, &self.state.addresses[&existing.address].settings)?;
+            let options = QueueOptions { no_local: existing.options.no_local.clone(), ..options };
             self.commit.propose(Record::SetOptions(id, Box::new(options)), existing.is_durable());
             return Ok(false);
         }
-        check_new("a queue", name, self.state.queues.len(), MAX_QUEUES)?;
         let (routing, address) =
             (spec.routing_type.unwrap_or(RoutingType::Anycast), spec.address.as_deref().unwrap_or(name));
         let options = options_of(&spec, &self.state.settings.resolve(address))?;
         let address = self.find_or_create_address(address, Some(routing), Lifetime::Declared)?;
-        if !self.state.addresses[&address].definition.lifetime.is_durable() {
-            return Err(Code::Conflict.because("a temporary address cannot have a durable queue"));
-        }
         let definition =
             QueueDefinition::new(name, address, routing, Lifetime::Declared, &self.state.addresses[&address].settings);
         self.create_queue(QueueDefinition { options, ..definition }).map(|_| true)
@@ -215,14 +231,9 @@ impl Engine {
         Ok(())
     }
 
-    pub(crate) fn set_file_settings(&mut self, settings: Vec<(String, Overrides)>) {
-        self.state.settings.set_file(settings);
-        self.state.refresh_settings(&mut self.store, |_| true);
-        self.on_new_settings();
-    }
-
-    fn on_new_settings(&mut self) {
+    pub(super) fn on_new_settings(&mut self) {
         self.may_have_slow_consumers = true;
         self.review_all_retention();
+        self.review_hidden_settings();
     }
 }

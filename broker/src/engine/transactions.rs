@@ -261,7 +261,7 @@ impl Engine {
 
     /// Drops its sends, and has its commit refused. What it has settled waits for that, or for an abort.
     pub(super) fn spoil(&mut self, session: &mut Session, id: TransactionId, refusal: &Refusal) {
-        let transaction = session.transactions.entry(id).or_default();
+        let transaction = session.transactions.entry(id).or_insert(Transaction::opened_at(self.now.epoch_ms));
         let opened_at = transaction.opened_at;
         let settlements = std::mem::take(&mut transaction.settlements);
         let failure = transaction.failure.take().or_else(|| Some(refusal.clone()));

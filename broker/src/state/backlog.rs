@@ -8,6 +8,7 @@ use spillway_message::Header;
 use spillway_paging::OffsetSet;
 
 use super::Return;
+use super::releases::Releases;
 use super::tables::{Digest, LastValues};
 
 /// The messages of one priority.
@@ -68,6 +69,7 @@ pub struct Backlog {
     pub recalled_below: u64,
     /// Of retention: every message from this offset on is there.
     pub floor: u64,
+    pub releases: Releases,
 }
 
 /// They pile up only while the dead-letter address is full.
@@ -87,8 +89,11 @@ impl Backlog {
         self.lanes.iter().map(|lane| lane.ready.len()).sum()
     }
 
-    pub fn delivering_len(&self) -> u64 {
-        self.len().saturating_sub(self.ready_len() + self.set_aside().map(OffsetSet::len).sum::<u64>())
+    /// Those that are `leaving` are out of line too, but not with a consumer.
+    pub fn delivering_len(&self, leaving: &OffsetSet) -> u64 {
+        let mut claimed = leaving.clone();
+        self.undelivered().for_each(|set| claimed.remove_all(set));
+        self.len().saturating_sub(claimed.len() + self.undelivered().map(OffsetSet::len).sum::<u64>())
     }
 
     fn set_aside(&self) -> impl Iterator<Item = &OffsetSet> {
@@ -186,6 +191,7 @@ impl Backlog {
         [&mut self.seen, &mut self.superseded, &mut self.unwanted]
             .into_iter()
             .chain(&mut self.attempts)
+            .chain(self.releases.sets_mut())
             .for_each(change);
     }
 
@@ -238,8 +244,13 @@ impl Backlog {
     }
 
     /// Returns whether it was still scheduled.
-    pub fn release_scheduled(&mut self, offset: u64) -> bool {
-        self.scheduled.remove(offset) && self.lane_of(offset).map(|lane| lane.make_ready(offset)).is_some()
+    pub fn release_scheduled(&mut self, offset: u64, due: u64) -> bool {
+        let is_released =
+            self.scheduled.remove(offset) && self.lane_of(offset).map(|lane| lane.make_ready(offset)).is_some();
+        if is_released {
+            self.releases.add(offset, due);
+        }
+        is_released
     }
 
     pub fn enter_last_value(&mut self, key: Digest, offset: u64) {
@@ -298,16 +309,13 @@ impl Backlog {
         true
     }
 
-    /// The first message that is not waiting for its time.
-    pub fn oldest(&self) -> Option<u64> {
-        let first_due = |held: &OffsetSet| {
-            let mut due = held.clone();
-            due.remove_all(&self.waiting);
-            due.remove_all(&self.scheduled);
-            due.first()
-        };
-        let is_due = |&offset: &u64| !self.waiting.contains(offset) && !self.scheduled.contains(offset);
-        self.held().filter_map(|held| held.first().filter(is_due).or_else(|| first_due(held))).min()
+    /// The messages of which one has waited longest: the first of each priority that was never scheduled, and the
+    /// first of each release. One that waits for its time is none of them.
+    pub fn eldest(&self) -> impl Iterator<Item = u64> {
+        let delayed = [&self.waiting, &self.scheduled].into_iter();
+        let unscheduled =
+            self.held().filter_map(move |held| first_outside(held, delayed.clone().chain(self.releases.sets())));
+        unscheduled.chain(self.releases.sets().filter_map(|set| first_outside(set, [&self.waiting].into_iter())))
     }
 
     pub fn next_due(&self) -> Option<u64> {
@@ -337,4 +345,14 @@ impl Backlog {
         }
         self.wake(now, &OffsetSet::default());
     }
+}
+
+fn first_outside<'a>(set: &OffsetSet, others: impl Iterator<Item = &'a OffsetSet> + Clone) -> Option<u64> {
+    let first = set.first()?;
+    if !others.clone().any(|other| other.contains(first)) {
+        return Some(first);
+    }
+    let mut rest = set.clone();
+    others.for_each(|other| rest.remove_all(other));
+    rest.first()
 }

@@ -9,6 +9,7 @@ mod backlog;
 mod producers;
 mod queue;
 mod record;
+mod releases;
 mod retained;
 mod sharing;
 mod tables;

@@ -163,9 +163,12 @@ impl Scenario {
                 self.model.purge(queue);
                 (
                     Asked::Purge(queue),
-                    Box::pin(
-                        async move { broker.act(queue.into(), Selection::default(), Action::Purge).await.is_ok() },
-                    ),
+                    Box::pin(async move {
+                        broker
+                            .act(queue.into(), Selection::default(), Action::Purge)
+                            .await
+                            .is_ok_and(|swept| swept.stopped_by.is_none())
+                    }),
                 )
             }
             1..6 => (Asked::Compact, Box::pin(async move { broker.compact().await.is_ok() })),

@@ -16,6 +16,7 @@ use spillway_broker::{Backend, QueueSpec};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use self::keys::KEYS;
+use crate::logging::LogFormat;
 
 #[derive(clap::Args, Default)]
 pub struct ServeArgs {
@@ -34,9 +35,14 @@ pub struct ServeArgs {
     /// Where to serve the REST API and metrics [default: 127.0.0.1:8161]
     #[arg(long, value_name = "HOST:PORT")]
     admin: Option<String>,
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", env = "SPILLWAY_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: LogFormat,
 }
 
 pub struct Config {
+    /// The file as it was read.
+    pub text: String,
     pub data_dir: PathBuf,
     pub stomp: SocketAddr,
     pub amqp: SocketAddr,
@@ -54,6 +60,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
+            text: String::new(),
             data_dir: "data".into(),
             stomp: (Ipv4Addr::LOCALHOST, 61613).into(),
             amqp: (Ipv4Addr::LOCALHOST, 5672).into(),
@@ -93,7 +100,11 @@ impl Config {
 
     pub fn from_file(path: &Path) -> Result<Self> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        file::parse(path, &text)
+        Self::from_text(path, text)
+    }
+
+    pub fn from_text(path: &Path, text: String) -> Result<Self> {
+        file::parse(path, &text).map(|config| Self { text, ..config })
     }
 
     pub fn from_text(text: &str) -> Result<Self> {
