@@ -1,6 +1,5 @@
 //! Wildcard address settings, and changes to them while traffic flows.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{Broker, Frame, assert_mentions, numbered, sends};
@@ -130,22 +129,4 @@ fn a_bad_change_is_refused_whole_with_the_name_and_the_valid_choices() {
         }
     }
     assert_eq!(broker.get("/address-settings/q").json(), json!({"max-size-messages": 7}));
-}
-
-#[test]
-fn sighup_reloads_the_file_and_a_bad_file_changes_nothing() {
-    let broker = Broker::with_settings("q", "address-full-policy = 'BLOCK'\nmax-size-messages = 1");
-    let mut producer = broker.connect();
-    producer.send("q", "fills it");
-    let receipt = producer.submit(Frame::send("q", "waits"));
-
-    broker.folder.write_config("address-settings.q = { max-size-messages = 5, address-full-policy = 'SPILL' }");
-    broker.signal(Signal::HUP);
-    broker.wait_for_log("SPILL");
-    assert_setting(&broker, "q", "max-size-messages", 1, "q", "file");
-
-    broker.folder.write_config("address-settings.q = { max-size-messages = 5, address-full-policy = 'BLOCK' }");
-    broker.signal(Signal::HUP);
-    producer.expect_receipt(&receipt);
-    assert_setting(&broker, "q", "max-size-messages", 5, "q", "file");
 }

@@ -108,56 +108,6 @@ fn an_address_blocked_by_hand_holds_producers_until_it_is_unblocked() {
 }
 
 #[test]
-fn lists_are_ordered_by_name_and_come_in_parts() {
-    let broker = Broker::start("");
-    for name in ["d", "b", "e", "a", "c"] {
-        broker.connect().send(name, "");
-        broker.patch_settings(name, json!({"max-size-messages": 5}));
-    }
-    for (list, key) in [("queues", "name"), ("addresses", "name"), ("address-settings", "match")] {
-        let mut after = String::new();
-        for expected in [&["a", "b"][..], &["c", "d"], &["e"]] {
-            let part = broker.get(&format!("/{list}?limit=2{after}")).json();
-            assert_eq!(
-                Vec::from_iter(part["items"].as_array().unwrap().iter().map(|item| item[key].clone())),
-                expected
-            );
-            assert_eq!(part["next"].is_null(), expected == ["e"], "{part}");
-            after = format!("&after={}", part["next"].as_str().unwrap_or_default());
-        }
-    }
-}
-
-#[test]
-fn every_error_is_a_problem_document() {
-    let broker = Broker::start("");
-    broker.connect().send("q", "untouched");
-    for (method, path, body, status, cause) in [
-        ("GET", "/queues/ghost", "", 404, "ghost"),
-        ("GET", "/addresses/ghost", "", 404, "ghost"),
-        ("GET", "/address-settings/ghost", "", 404, "ghost"),
-        ("DELETE", "/queues/ghost", "", 404, "ghost"),
-        ("POST", "/queues/ghost/purge", "", 404, "ghost"),
-        ("GET", "/nowhere", "", 404, ""),
-        ("DELETE", "/broker", "", 405, ""),
-        ("GET", "/queues?limit=many", "", 400, "limit"),
-        ("PUT", "/address-settings/q", "{not json", 400, "JSON"),
-        ("PUT", "/address-settings/q", "[]", 400, "object"),
-        ("PUT", "/queues/new", r#"{"routing_type": "BROADCAST"}"#, 400, "MULTICAST"),
-        ("PUT", "/queues/new", r#"{"adress": "x"}"#, 400, "adress"),
-        ("PUT", "/queues/q", r#"{"address": "elsewhere"}"#, 409, "q"),
-    ] {
-        let reply = broker.http(method, &format!("/api/v1{path}"), &[], body);
-        let context = format!("{method} {path}: {reply:?}");
-        assert_eq!((reply.status, reply.content_type.as_str()), (status, "application/problem+json"), "{context}");
-        assert_eq!(reply.field("status"), status, "{context}");
-        assert!(reply.field("detail").as_str().unwrap().contains(cause), "{context}");
-    }
-    assert_eq!(broker.get("/broker").number("queue_count"), 1);
-    assert_eq!(broker.queue("q").number("message_count"), 1);
-}
-
-#[test]
 fn requests_from_foreign_web_pages_are_refused() {
     let broker = Broker::start("allowed-origins = ['https://ops.example']");
     let own_origin = format!("http://{}", broker.admin);

@@ -37,6 +37,18 @@ impl Reply {
     }
 }
 
+/// For a path or a query.
+pub fn percent_encoded(text: &str) -> String {
+    text.bytes()
+        .map(|byte| if byte.is_ascii_alphanumeric() { char::from(byte).into() } else { format!("%{byte:02X}") })
+        .collect()
+}
+
+/// One field of each item.
+pub fn column(items: &[Value], field: &str) -> Value {
+    items.iter().map(|item| item[field].clone()).collect()
+}
+
 impl Broker {
     /// Any request, whatever its answer. `path` is from the root.
     pub fn http(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
@@ -89,6 +101,47 @@ impl Broker {
     pub fn names(&self, list: &str) -> Vec<String> {
         let items = self.get(list).field("items");
         items.as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap().into()).collect()
+    }
+
+    /// The items of all the pages of a list.
+    #[track_caller]
+    pub fn items(&self, list: &str) -> Vec<Value> {
+        let (mut items, mut path) = (Vec::new(), list.to_owned());
+        loop {
+            let page = self.get(&path).json();
+            items.extend_from_slice(page["items"].as_array().unwrap());
+            let Some(next) = page["next"].as_str() else { return items };
+            path = format!("{list}{}after={}", if list.contains('?') { '&' } else { '?' }, percent_encoded(next));
+        }
+    }
+
+    /// A purge, move or retry that must succeed. Returns its count.
+    #[track_caller]
+    pub fn act(&self, queue: &str, action: &str, choice: Value) -> u64 {
+        self.api("POST", &format!("/queues/{queue}/{action}"), choice).ok().number("count")
+    }
+
+    /// The value of a series, named without `spillway_`.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> f64 {
+        let (metrics, start) = (self.scrape(), format!("spillway_{series} "));
+        let value = metrics.lines().find_map(|line| line.strip_prefix(&start));
+        value.unwrap_or_else(|| panic!("no {series} in:\n{metrics}")).parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn scrape(&self) -> String {
+        let reply = self.http("GET", "/metrics", &[], "").ok();
+        assert!(reply.content_type.starts_with("text/plain"), "{}", reply.content_type);
+        reply.text
+    }
+
+    /// Returns the first alarm of this kind.
+    #[track_caller]
+    pub fn wait_for_alarm(&self, kind: &str) -> Value {
+        wait_for(|| {
+            self.items("/alarms").into_iter().find(|alarm| alarm["kind"] == kind).ok_or(format!("no {kind} alarm"))
+        })
     }
 
     #[track_caller]

@@ -15,7 +15,7 @@ mod ways;
 mod websocket;
 mod workload;
 
-pub use admin::Reply;
+pub use admin::{Reply, column, percent_encoded};
 pub use broker::{Broker, Folder};
 pub use client::Client;
 pub use frame::{Frame, VERSIONS};
