@@ -58,6 +58,10 @@ class Broker:
     def set(self, match, settings):
         self._api("PATCH", "address-settings", match, settings)
 
+    def fetch(self, path):
+        with self._http.open(f"http://{self.admin}{path}", timeout=PATIENCE) as response:
+            return response.read().decode()
+
     def _is_ready(self):
         assert self._process.poll() is None, f"the broker did not start:\n{self.log()}"
         return re.search(r"\bready\b", self.log())
