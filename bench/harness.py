@@ -18,6 +18,7 @@ from typing import Any
 BINARY = os.environ.get("SPILLWAY_BIN") or str(Path(__file__).parent.parent / "target/release/spillway")
 THROUGHPUT = "--poll-interval 250us"
 SMALL_CACHE = 'global-max-size = "64MiB"\n'
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 Json = dict[str, Any]
 
@@ -88,9 +89,15 @@ class Broker:
     def rate(self, flags: str) -> int:
         return rate_of(self.perf(f"{flags} {THROUGHPUT}"))
 
+    def fetch(self, path: str, body: Json | None = None) -> bytes:
+        """A request to the admin port: a GET, or with a body a POST."""
+        data = None if body is None else json.dumps(body).encode()
+        with DIRECT.open(f"http://127.0.0.1:{self.ports['API']}{path}", data) as response:
+            answer: bytes = response.read()
+        return answer
+
     def api(self, path: str) -> Json:
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        answer: Json = json.load(opener.open(f"http://127.0.0.1:{self.ports['API']}/api/v1/{path}"))
+        answer: Json = json.loads(self.fetch(f"/api/v1/{path}"))
         return answer
 
     def peak_megabytes(self) -> int:
