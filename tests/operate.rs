@@ -17,7 +17,7 @@ fn answer(broker: &Broker, words: &[&str]) -> Value {
 #[test]
 fn messages_are_browsed_purged_moved_and_retried() {
     let broker = Broker::with_settings("#", "max-size-bytes = 0");
-    broker.send_all((0..3000).map(|n| Frame::send("q", format!("body {n}")).with("n", &n.to_string())));
+    broker.send_all((0..3000).map(|n| Frame::send("q", format!("body {n}")).with("n", n.to_string())));
     assert_mentions(&operate(&broker, &["queue", "list"]).success(), &["MESSAGES", "3,000"]);
     assert_mentions(&operate(&broker, &["queue", "browse", "q", "--selector", "n = 2999"]).success(), &["body 2999"]);
     assert_eq!(answer(&broker, &["queue", "browse", "q", "--limit", "2500"])["items"].as_array().unwrap().len(), 2500);

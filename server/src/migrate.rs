@@ -8,7 +8,9 @@ use anyhow::Result;
 use crate::config::Config;
 
 pub fn print_config(broker_xml: &Path) -> Result<()> {
-    let imported = spillway_artemis::import_config(broker_xml, &|toml| Config::from_text(toml).map(drop))?;
+    let imported = spillway_artemis::import_config(broker_xml, &|toml| {
+        Config::from_text(Path::new(""), toml.to_owned()).map(drop)
+    })?;
     io::stdout().write_all(imported.toml.as_bytes())?;
     Ok(imported.warnings.iter().try_for_each(|warning| writeln!(io::stderr(), "warning: {warning}"))?)
 }

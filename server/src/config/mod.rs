@@ -107,10 +107,6 @@ impl Config {
         file::parse(path, &text).map(|config| Self { text, ..config })
     }
 
-    pub fn from_text(text: &str) -> Result<Self> {
-        file::parse(Path::new(""), text)
-    }
-
     /// Only known names are looked up, since Kubernetes sets variables such as `SPILLWAY_PORT` itself.
     fn apply_variables(&mut self, variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Result<()> {
         for key in KEYS {
