@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use serde_json::json;
-use spillway_broker::{Destination, Event, OnRefusal, Op, QueueSpec, Session, Start, Subscribe};
+use spillway_broker::{
+    Action, Destination, Event, OnRefusal, Op, Peer, QueueSpec, Selection, Session, Start, Subscribe,
+};
 use spillway_message::{Header, Message};
 
 use crate::machine::{Machine, context};
@@ -19,7 +21,7 @@ fn retaining() -> Machine {
 }
 
 fn ask(machine: &Machine, ops: impl IntoIterator<Item = Op>) -> Session {
-    let mut session = machine.broker.session("simulation".into(), OnRefusal::End);
+    let mut session = machine.broker.session(Peer { protocol: "none", address: "simulation".into() }, OnRefusal::End);
     ops.into_iter().for_each(|op| _ = session.push(op, true));
     session.flush();
     session
@@ -54,6 +56,7 @@ fn a_message_that_arrives_after_the_engine_read_the_clock_is_found_by_its_time()
     let message = Message::new(Header::durable_at(time), Vec::new());
     let _session = ask(&machine, [Op::Send { to, message, upload: None, transaction: None, stamp: None }]);
     machine.wait(async |broker| broker.queue("q".into()).await).unwrap();
-    assert_eq!(machine.wait(async |broker| broker.purge("q".into()).await), Ok(1));
+    let purged = machine.wait(async |broker| broker.act("q".into(), Selection::default(), Action::Purge).await);
+    assert_eq!(purged.unwrap().count, 1);
     assert_eq!(machine.wait(async |broker| broker.rewind("q".into(), Start::Time(time)).await), Ok(1));
 }
