@@ -26,6 +26,8 @@ const SEAL_AFTER: Duration = Duration::from_millis(50);
 const LOCKSTEP_GAP: Duration = Duration::from_micros(70);
 const LOCKSTEP_CYCLE: Duration = Duration::from_micros(250);
 const LOCKSTEP_RECORDS: usize = 3;
+/// A send that arrives during a write shows that there is no lone producer, and rules out lockstep for so long.
+const CROWDED_FOR: Duration = Duration::from_millis(5);
 const RETRY_PREPARATION_AFTER: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
@@ -67,6 +69,7 @@ pub struct Commit {
     pub last_write: Duration,
     last_sync: Duration,
     is_lockstep: bool,
+    crowded_until: Duration,
     has_buffers: bool,
     /// Set while there is no space for the next journal file.
     pub prepare_again_at: Option<Duration>,
@@ -88,6 +91,7 @@ impl Commit {
             last_write: Duration::ZERO,
             last_sync: Duration::ZERO,
             is_lockstep: false,
+            crowded_until: Duration::ZERO,
             has_buffers: false,
             prepare_again_at: None,
             counts: CommitCounts::default(),
@@ -189,7 +193,7 @@ impl Commit {
     }
 
     pub fn is_in_lockstep(&self, now: Duration) -> bool {
-        self.is_lockstep && now < self.last_write + LOCKSTEP_CYCLE
+        self.is_lockstep && now < self.last_write + LOCKSTEP_CYCLE && now >= self.crowded_until
     }
 
     pub fn needs_tick(&self) -> bool {
@@ -209,6 +213,9 @@ impl Commit {
             return self.started.is_empty();
         }
         let is_due = self.open.is_awaited || *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now;
+        if self.open.is_awaited && self.journal.in_flight() > 0 && self.is_lockstep {
+            self.crowded_until = now + CROWDED_FOR;
+        }
         match self.journal.in_flight() {
             0 => is_due,
             writes => writes < MAX_WRITES && self.open_bytes.len() >= OVERLAP_FROM,
