@@ -175,19 +175,24 @@ impl<'a> Items<'a> {
             .filter_map(|(key, value)| Some((key.as_str()?, value)))
     }
 
-    /// The value under a text key, or null. Other entries are skipped without being decoded.
-    pub fn get(self, name: &str) -> Value<'a> {
-        self.find_entry(name).unwrap_or_default()
+    /// The entries of a map whose keys pass `is_wanted`, with the keys' bytes. Others are skipped without being decoded.
+    #[inline]
+    pub fn entries_where(mut self, is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {
+        std::iter::from_fn(move || {
+            loop {
+                let key = payload(self.0.try_get_u8().ok()?, &mut self.0).ok()?;
+                if is_wanted(key) {
+                    return Some((key, Value::read(&mut self.0).ok()?));
+                }
+                skip(&mut self.0).ok()?;
+            }
+        })
     }
 
-    fn find_entry(mut self, name: &str) -> Result<Value<'a>, Malformed> {
-        loop {
-            let code = self.0.try_get_u8()?;
-            if payload(code, &mut self.0)? == name.as_bytes() {
-                return Value::read(&mut self.0);
-            }
-            skip(&mut self.0)?;
-        }
+    /// The value under a text key, or null.
+    #[inline]
+    pub fn get(self, name: &str) -> Value<'a> {
+        self.entries_where(|key| key == name.as_bytes()).next().map_or(Value::Null, |(_, value)| value)
     }
 
     /// The element at `index` of a list, or null.

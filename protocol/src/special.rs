@@ -44,11 +44,11 @@ pub fn new_checksum() -> Box<Digest> {
 
 /// JMS allows no hyphen in a name, so each has a second spelling.
 #[inline]
-pub fn numbering_field(name: &str) -> Option<usize> {
-    match name.strip_prefix("producer")? {
-        "-id" | "_id" => Some(0),
-        "-epoch" | "_epoch" => Some(1),
-        "-sequence" | "_sequence" => Some(2),
+pub fn numbering_field(name: &[u8]) -> Option<usize> {
+    match name.strip_prefix(b"producer")? {
+        b"-id" | b"_id" => Some(0),
+        b"-epoch" | b"_epoch" => Some(1),
+        b"-sequence" | b"_sequence" => Some(2),
         _ => None,
     }
 }
@@ -61,22 +61,29 @@ fn whole_number(value: Value) -> Option<i64> {
     }
 }
 
+/// False for most of the names that [`read_properties`] ignores.
+#[inline]
+pub fn may_matter(name: &[u8]) -> bool {
+    matches!(name, [b'_' | b'A' | b'p', ..])
+}
+
 /// A time beats a delay. Without a sequence, a producer id is a property like any other.
 #[inline]
 pub fn read_properties<'a>(
-    entries: impl Iterator<Item = (&'a str, Value<'a>)>,
+    entries: impl Iterator<Item = (&'a [u8], Value<'a>)>,
     header: &mut Header,
 ) -> Result<Option<Numbering<'a>>, Refusal> {
     let mut numbering = [None; 3];
     for (name, value) in entries {
         let milliseconds = || {
-            let problem = || Code::Invalid.because(format!("{name} must be a whole number of milliseconds"));
+            let problem =
+                || Code::Invalid.because(format!("{} must be a whole number of milliseconds", name.escape_ascii()));
             whole_number(value).map(|number| number.max(0) as u64).ok_or_else(problem)
         };
         match name {
-            DUPLICATE_ID => header.has_duplicate_id = true,
-            "AMQ_SCHEDULED_TIME" | "_AMQ_SCHED_DELIVERY" => header.deliver_at = milliseconds()?,
-            "AMQ_SCHEDULED_DELAY" if header.deliver_at == 0 => header.deliver_at = header.timestamp + milliseconds()?,
+            _ if name == DUPLICATE_ID.as_bytes() => header.has_duplicate_id = true,
+            b"AMQ_SCHEDULED_TIME" | b"_AMQ_SCHED_DELIVERY" => header.deliver_at = milliseconds()?,
+            b"AMQ_SCHEDULED_DELAY" if header.deliver_at == 0 => header.deliver_at = header.timestamp + milliseconds()?,
             _ => numbering_field(name).into_iter().for_each(|field| numbering[field] = Some(value)),
         }
     }

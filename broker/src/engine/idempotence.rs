@@ -27,6 +27,13 @@ impl Engine {
         stamp: &Stamp,
         drafts: Option<&Drafts>,
     ) -> Result<bool, Refusal> {
+        // Most sends simply follow the one before, which spares them the look-up.
+        if let (Stamp::Sequenced(send), None) = (stamp, drafts)
+            && let Some(Record::Sequences { address: last, producer, sent, .. }) = self.commit.trailer.last()
+            && (*last, producer, sent.epoch, sent.next) == (address, &send.producer, send.epoch, send.sequence)
+        {
+            return Ok(false);
+        }
         let producers = &self.state.addresses[&address].producers;
         let (is_known, is_resend) = match stamp {
             Stamp::Sequenced(send) => {

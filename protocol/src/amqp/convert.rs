@@ -72,7 +72,8 @@ pub fn header_of(
     let by_delay = || Some(now.saturating_add(milliseconds(sections.annotations.get(annotation::DELIVERY_DELAY))?));
     header.deliver_at =
         milliseconds(sections.annotations.get(annotation::DELIVERY_TIME)).or_else(by_delay).unwrap_or(0);
-    let numbering = special::read_properties(sections.application_properties.entries(), &mut header)?;
+    let numbering =
+        special::read_properties(sections.application_properties.entries_where(special::may_matter), &mut header)?;
     Ok(match message.delivery_annotations.get(annotation::FORWARDED) {
         Value::Null => (
             header,

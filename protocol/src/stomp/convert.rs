@@ -28,7 +28,7 @@ pub struct Upload {
 impl Upload {
     pub fn new(head: &Head, to: Arc<Destination>) -> Result<Upload, Refusal> {
         let is_durable = head.get("persistent").map_or(Ok(true), |value| flag("persistent", value))?;
-        let is_numbered = head.headers().any(|(name, _)| special::numbering_field(name).is_some());
+        let is_numbered = head.headers().any(|(name, _)| special::numbering_field(name.as_bytes()).is_some());
         Ok(Upload {
             to,
             len: 0,
@@ -117,13 +117,17 @@ impl<'a> Envelope<'a> {
             let priority: u64 = value.trim().parse().map_err(|_| invalid("priority", "a number from 0 to 9", value))?;
             header.priority = priority.min(Header::MAX_PRIORITY.into()) as u8;
         }
-        let stamp = special::read_properties(self.entries.iter().copied(), &mut header)?.map(|numbering| {
-            // They number this send. Passed on, they would number that of a consumer that copies its headers.
-            self.entries.retain(|(name, _)| special::numbering_field(name).is_none());
-            let streamed = upload.and_then(|upload| upload.checksum.as_ref());
-            last_producer
-                .stamp(numbering, streamed.map_or_else(|| special::checksum_of(body), |sum| sum.finalize() as u32))
-        });
+        let stamp =
+            special::read_properties(self.entries.iter().map(|&(name, value)| (name.as_bytes(), value)), &mut header)?
+                .map(|numbering| {
+                    // They number this send. Passed on, they would number that of a consumer that copies its headers.
+                    self.entries.retain(|(name, _)| special::numbering_field(name.as_bytes()).is_none());
+                    let streamed = upload.and_then(|upload| upload.checksum.as_ref());
+                    last_producer.stamp(
+                        numbering,
+                        streamed.map_or_else(|| special::checksum_of(body), |sum| sum.finalize() as u32),
+                    )
+                });
         let (is_text, len) = match upload {
             Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
             None => (!has_length && str::from_utf8(body).is_ok(), body.len()),
