@@ -172,7 +172,10 @@ impl Choice {
         let bound = if selector.is_some() || offsets.is_some() || action == "retry" { "up to " } else { "" };
         consent.ask(|| Ok(format!("Really {action} {bound}{} of {}?", messages(most), escape(&queue))))?;
 
-        let body = json!({"selector": selector, "offsets": offsets, "limit": limit, "target": target});
+        let mut body = json!({"selector": selector, "offsets": offsets, "limit": limit});
+        if let Some(target) = target {
+            body["target"] = target.into();
+        }
         let style =
             ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}").expect("the template is valid");
         let bar = ProgressBar::new(most)
