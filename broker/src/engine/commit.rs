@@ -19,7 +19,8 @@ const MAX_BATCH_BYTES: usize = 512 * 1024;
 const MAX_WRITES: usize = 3;
 /// A batch this large is worth a write of its own while another is under way. It keeps the disk busy.
 const OVERLAP_FROM: usize = 128 * 1024;
-/// How long records that nobody awaits may wait for company.
+/// How long records that nobody awaits may wait for company, once the disk is idle. Counted from earlier, it would run
+/// out during a slow write, and they would take the disk just ahead of the next send.
 const LAZY_DELAY: Duration = Duration::from_millis(2);
 const SEAL_AFTER: Duration = Duration::from_millis(50);
 /// In lockstep, a small batch follows the last within the gap, and a whole cycle is no longer than this.
@@ -212,12 +213,11 @@ impl Commit {
         if self.open_bytes.is_empty() && !self.is_last_unencoded && self.trailer.is_empty() {
             return self.started.is_empty();
         }
-        let is_due = self.open.is_awaited || *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now;
         if self.open.is_awaited && self.journal.in_flight() > 0 && self.is_lockstep {
             self.crowded_until = now + CROWDED_FOR;
         }
         match self.journal.in_flight() {
-            0 => is_due,
+            0 => self.open.is_awaited || *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now,
             writes => writes < MAX_WRITES && self.open_bytes.len() >= OVERLAP_FROM,
         }
     }
