@@ -7,7 +7,7 @@ from .brokers import BROKERS
 from .results import FIGURES, Results
 from .targets import ENOUGH, applies, judge, limit_of
 from .text import name_of, number, quantity, title_of
-from .workloads import COMPARISON, LIMITS, SLOW_DISK, SWEEP, Entrant, Workload
+from .workloads import COMPARISON, LIMITS, OTHER_SIZES, SLOW_DISK, SWEEP, Entrant, Workload
 
 COLUMNS = {
     "flow": ("rate", "cpu"),
@@ -45,7 +45,7 @@ def conditions(results: Results) -> Iterator[str]:
 
 
 def verdicts(results: Results) -> Iterator[list[str]]:
-    for workload in COMPARISON:
+    for workload in (*COMPARISON, *OTHER_SIZES):
         for target in workload.targets:
             goal, needed = f"{FIGURES[target.figure].title} against {target.against}", f"{target.factor:.2g}×"
             for ours in results.entrants(workload):
@@ -107,7 +107,7 @@ def sections(results: Results) -> Iterator[str]:
     if rows := list(limits(results)):
         yield f"## {LIMITS.title}"
         yield table(["", ""], rows)
-    for workload in COMPARISON:
+    for workload in (*COMPARISON, *OTHER_SIZES):
         if workload is not LIMITS and results.entrants(workload):
             yield from details(results, workload)
     for title, group in (("Spillway at 2 ms a sync", SLOW_DISK), ("Spillway by size and by connections", SWEEP)):

@@ -216,5 +216,9 @@ SWEEP = (
     *(of_size(title, size) for title, size in SIZES.items()),
     *(of_connections(count) for count in (1, 2, 10, 100, 1000, 5000)),
 )
-GROUPS = {"slow-disk": SLOW_DISK, "sweep": SWEEP}
-WORKLOADS = (*COMPARISON, *SLOW_DISK, *SWEEP)
+OTHER_SIZES = tuple(
+    against_artemis(f"sizes-{title.replace(' ', '')}", f"Durable {title}, 4 producers, 4 consumers", Shape(size), 3)
+    for title, size in (("100 B", 100), ("4 KiB", 4 * KIB), ("32 KiB", 32 * KIB))
+)
+GROUPS = {"slow-disk": SLOW_DISK, "sweep": SWEEP, "sizes": OTHER_SIZES}
+WORKLOADS = (*COMPARISON, *SLOW_DISK, *SWEEP, *OTHER_SIZES)
