@@ -101,7 +101,8 @@ def latency(name: str, title: str, shape: Shape) -> Workload:
 
 def jms(name: str, title: str, in_flight: int) -> Workload:
     targets = (over_artemis(1, "rate", (ARTEMIS_JMS,)), over_artemis(5, "cpu", (ARTEMIS_JMS,)))
-    entrants = (Entrant("spillway", "jms"), ARTEMIS_JMS)
+    # The relay shows what the system calls alone cost a broker whose clients await each answer.
+    entrants = (Entrant("spillway", "jms"), ARTEMIS_JMS, *([RELAY] if in_flight == 1 else []))
     return Workload(name, title, Shape(in_flight=in_flight), entrants, targets, warms=1)
 
 

@@ -3,6 +3,7 @@
 mod backup;
 mod config;
 mod data;
+mod giving_way;
 mod logging;
 mod migrate;
 mod progress;

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -16,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::config::{Config, ServeArgs};
+use crate::giving_way::GivingWay;
 use crate::reload;
 
 /// Room for every client to reconnect at once after a restart.
@@ -27,22 +29,27 @@ pub fn run(args: &ServeArgs) -> Result<()> {
     let config = Config::load(args)?;
     config.check_exposure()?;
     raise_open_file_limit();
-    // The other cores are busy too: with the kernel's side of sockets and disk, and with page I/O.
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let giving_way = Arc::new(GivingWay::new(cores));
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(workers)
+        // The other cores are busy too: with the kernel's side of sockets and disk, and with page I/O.
+        .worker_threads(cores.div_ceil(2))
+        .on_thread_park({
+            let giving_way = giving_way.clone();
+            move || giving_way.before_waiting()
+        })
         // A task here moves a whole batch, so the default of 61 would leave sockets unread for milliseconds.
         .event_interval(4)
         .enable_all()
         .build()
         .context("cannot start the runtime")?;
-    let outcome = runtime.block_on(serve(config, args.config.as_deref()));
+    let outcome = runtime.block_on(serve(config, args.config.as_deref(), &giving_way));
     // An interrupted recovery is safe to abandon, as it would be in a crash.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
+async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> Result<()> {
     let mut stop_signals = StopSignals::new()?;
     let hangup = signal(SignalKind::hangup())?;
 
@@ -85,6 +92,7 @@ async fn serve(config: Config, file: Option<&Path>) -> Result<()> {
     let bridges =
         config.bridges.into_iter().map(|spec| spillway_protocol::run_bridge(spec, broker.clone(), stop.clone()));
     let bridges = JoinSet::from_iter(bridges);
+    giving_way.watch(broker.clone());
     admin.set_ready(broker.clone());
     info!("ready");
 

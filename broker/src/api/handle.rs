@@ -27,6 +27,7 @@ pub(crate) struct Shared {
     pub bridges: DashMap<String, BridgeReport>,
     /// Places for sessions whose clients have left blocked sends behind.
     pub orphans: Arc<Semaphore>,
+    pub operations: AtomicU64,
     last_session: AtomicU64,
     max_message_size: u64,
 }
@@ -43,6 +44,7 @@ impl Shared {
             failed_reloads: AtomicU64::new(0),
             bridges: DashMap::new(),
             orphans: Arc::new(Semaphore::new(MAX_ORPHANS)),
+            operations: AtomicU64::new(0),
             last_session: AtomicU64::new(0),
             max_message_size: config.max_message_size,
         }
@@ -77,6 +79,11 @@ impl Broker {
 
     pub fn max_message_size(&self) -> u64 {
         self.0.max_message_size
+    }
+
+    /// How many operations clients have asked for since the start.
+    pub fn operations(&self) -> u64 {
+        self.0.operations.load(Ordering::Relaxed)
     }
 
     /// Makes the engine finish what it has begun, write a checkpoint and end.

@@ -167,6 +167,14 @@ pub struct Settle {
     pub is_final: bool,
 }
 
+impl Settle {
+    #[inline]
+    pub(super) fn is_continued_by(&self, next: &Settle) -> bool {
+        let rest = |one: &Settle| (one.queue, one.subscription, one.outcome, one.transaction, one.is_final);
+        self.offsets.end == next.offsets.start && rest(self) == rest(next)
+    }
+}
+
 #[derive(Debug)]
 pub enum Op {
     /// With an upload, the message's sections continue in the chunks sent before it.
@@ -266,6 +274,12 @@ impl Op {
                 | Op::Barrier
                 | Op::Refuse(_)
         )
+    }
+
+    /// A settlement counts once for each message, however the client or the connection has grouped them.
+    #[inline]
+    pub(super) fn count(&self) -> u64 {
+        if let Op::Settle(settle) = self { settle.offsets.end - settle.offsets.start } else { 1 }
     }
 
     /// The memory that it takes while in transit.

@@ -1,6 +1,7 @@
 //! A connection's end of its conversation with the engine. Operations go down in batches, and events come back so.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -9,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::allowance::{Allowance, GUARANTEED};
 use super::handle::Shared;
 use crate::engine::{Command, Request, SessionId};
-use crate::{Code, Delivery, Event, LineId, OnRefusal, Op, Refusal};
+use crate::{Code, Delivery, Event, LineId, OnRefusal, Op, Refusal, Settle};
 
 /// Who is at the other end, for operators.
 #[derive(Clone, Debug)]
@@ -25,6 +26,8 @@ pub struct Session {
     shared: Arc<Shared>,
     events: UnboundedReceiver<Vec<Event>>,
     requests: Vec<Request>,
+    /// The next batch is likely to be as long.
+    last_batch: usize,
     next_op: u64,
     unsent_weight: u64,
     unconfirmed: Allowance,
@@ -43,6 +46,7 @@ impl Session {
             shared,
             events,
             requests: Vec::new(),
+            last_batch: 0,
             next_op: 0,
             unsent_weight: 0,
             unconfirmed,
@@ -65,9 +69,23 @@ impl Session {
     #[inline]
     pub fn push_in(&mut self, line: LineId, op: Op, is_awaited: bool) -> u64 {
         self.unsent_weight += op.weight();
+        if self.requests.capacity() == 0 {
+            self.requests.reserve(self.last_batch);
+        }
         self.requests.push(Request { number: self.next_op, line, is_awaited, op });
         self.next_op += 1;
         self.next_op - 1
+    }
+
+    /// Queues a settlement that nobody awaits, as a part of the last one if it continues that.
+    #[inline]
+    pub fn push_settlement(&mut self, next: Settle) {
+        match self.requests.last_mut() {
+            Some(Request { is_awaited: false, op: Op::Settle(last), .. }) if last.is_continued_by(&next) => {
+                last.offsets.end = next.offsets.end;
+            }
+            _ => _ = self.push(Op::Settle(next), false),
+        }
     }
 
     /// A delivery has been encoded or dropped, so the engine may send more.
@@ -82,6 +100,8 @@ impl Session {
         }
         self.unconfirmed.add(std::mem::take(&mut self.unsent_weight));
         let (requests, taken) = (std::mem::take(&mut self.requests), std::mem::take(&mut self.taken));
+        self.last_batch = requests.len();
+        self.shared.operations.fetch_add(requests.iter().map(|request| request.op.count()).sum(), Ordering::Relaxed);
         self.shared.send(Command::Requests { session: self.id, requests, taken });
     }
 

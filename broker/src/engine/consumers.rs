@@ -134,6 +134,28 @@ impl Consumer {
     }
 }
 
+impl Session {
+    /// The consumer that may settle this message. `None` says that it was only browsed.
+    #[inline]
+    fn holder_of(&self, settle: &Settle, offset: u64) -> Result<Option<SubscriptionId>, Refusal> {
+        let candidates = match &settle.subscription {
+            Some(named) => std::slice::from_ref(named),
+            None => self.consumers_by_queue.get(&settle.queue).map_or(&[][..], |all| all),
+        };
+        let mut is_browsed = false;
+        for id in candidates {
+            let Some(consumer) = self.consumers.get(id).filter(|one| one.queue == settle.queue) else { continue };
+            if consumer.unacked.contains_key(&offset) {
+                return Ok(Some(*id));
+            }
+            is_browsed |= matches!(consumer.mode, Mode::Browse { .. });
+        }
+        let unknown =
+            || format!("this connection holds no unacknowledged message with the id {}-{offset}", settle.queue);
+        if is_browsed { Ok(None) } else { Err(Code::NotFound.because(unknown())) }
+    }
+}
+
 impl Engine {
     /// Puts a consumer that may have room back in its queue's rotation.
     #[inline]
@@ -187,24 +209,34 @@ impl Engine {
 
     #[inline]
     pub(super) fn settle(&mut self, session: &mut Session, settle: &Settle) -> Result<(), Refusal> {
-        let Settle { queue, ref offsets, subscription, outcome, transaction, is_final } = *settle;
-        if let Some(transaction) = transaction.and_then(|id| session.transactions.get(&id)) {
+        if let Some(transaction) = settle.transaction.and_then(|id| session.transactions.get(&id)) {
             transaction.check_size(&self.config)?;
         }
-        let is_on_queue = |id: &SubscriptionId| session.consumers.get(id).is_some_and(|named| named.queue == queue);
-        let unnamed = subscription.map_or_else(|| session.consumers_by_queue.get(&queue), |_| None);
-        let mut candidates = subscription.filter(is_on_queue).into_iter().chain(unnamed.into_iter().flatten().copied());
-        let (mut offsets, first) = (offsets.clone(), offsets.start);
-        let Some(subscription) = candidates.clone().find(|id| session.consumers[id].unacked.contains_key(&first))
-        else {
-            let is_browsed = candidates.any(|id| matches!(session.consumers[&id].mode, Mode::Browse { .. }));
-            let unknown = || format!("this connection holds no unacknowledged message with the id {queue}-{first}");
-            return if is_browsed { Ok(()) } else { Err(Code::NotFound.because(unknown())) };
-        };
-        let consumer = session.consumers.get_mut(&subscription).expect("the consumer just found");
+        let mut offsets = settle.offsets.clone();
         while !offsets.is_empty() {
+            match session.holder_of(settle, offsets.start)? {
+                Some(holder) => self.settle_held(session, holder, settle, &mut offsets),
+                None => offsets.start += 1,
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes from the front of `offsets` for as long as this consumer holds them.
+    #[inline]
+    fn settle_held(
+        &mut self,
+        session: &mut Session,
+        subscription: SubscriptionId,
+        settle: &Settle,
+        offsets: &mut Range<u64>,
+    ) {
+        let Settle { queue, outcome, transaction, is_final, .. } = *settle;
+        let consumer = session.consumers.get_mut(&subscription).expect("a holder exists");
+        while offsets.start < offsets.end {
             let entry = match consumer.is_cumulative {
-                true => consumer.unacked.pop_front(),
+                true if consumer.unacked.contains_key(&offsets.start) => consumer.unacked.pop_front(),
+                true => None,
                 false => consumer.unacked.remove_entry(&offsets.start),
             };
             let Some((offset, held)) = entry else { break };
@@ -226,7 +258,6 @@ impl Engine {
         if !self.state.addresses.get(&consumer.address).is_none_or(|address| address.waiters.is_empty()) {
             self.commit.hurry();
         }
-        Ok(())
     }
 
     /// Proposes what a consumer's verdict on a message means.

@@ -161,13 +161,34 @@ fn is_reserved(name: &str) -> bool {
     )
 }
 
-/// The same at every delivery from one queue, and across restarts.
-#[inline]
-pub fn write_message_id(delivery: &Delivery, id: &mut String) {
-    id.clear();
-    id.push_str(itoa::Buffer::new().format(delivery.queue));
-    id.push('-');
-    id.push_str(itoa::Buffer::new().format(delivery.offset));
+/// Spells the ids of deliveries, which are the same at every delivery from one queue, and across restarts.
+#[derive(Default)]
+pub struct MessageIds {
+    text: String,
+    /// The queue that `text` begins with, and where its offset starts.
+    queue: Option<(QueueId, usize)>,
+}
+
+pub struct MessageId<'a> {
+    pub whole: &'a str,
+    pub offset: &'a str,
+}
+
+impl MessageIds {
+    #[inline]
+    pub fn of(&mut self, delivery: &Delivery) -> MessageId<'_> {
+        let start = match self.queue {
+            Some((queue, start)) if queue == delivery.queue => start,
+            _ => {
+                self.text.replace_range(.., itoa::Buffer::new().format(delivery.queue));
+                self.text.push('-');
+                self.queue.insert((delivery.queue, self.text.len())).1
+            }
+        };
+        self.text.truncate(start);
+        self.text.push_str(itoa::Buffer::new().format(delivery.offset));
+        MessageId { whole: &self.text, offset: &self.text[start..] }
+    }
 }
 
 #[inline]
@@ -184,7 +205,7 @@ pub trait HeaderSink {
         self.header(name, value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, name: &'static str, value: u64) {
         self.plain(name, itoa::Buffer::new().format(value));
     }
@@ -196,7 +217,7 @@ impl HeaderSink for FrameWriter<'_> {
         FrameWriter::header(self, name, value);
     }
 
-    #[inline]
+    #[inline(always)]
     fn plain(&mut self, name: &'static str, value: &str) {
         FrameWriter::plain(self, name, value);
     }
@@ -207,7 +228,7 @@ impl HeaderSink for FrameWriter<'_> {
 pub fn write_headers<'a>(message: &'a Message, frame: &mut impl HeaderSink) -> &'a [u8] {
     let (header, sections) = (&message.header, Sections::of(message));
     frame.plain("persistent", if header.durable { "true" } else { "false" });
-    frame.number("priority", header.priority.into());
+    frame.plain("priority", &"0123456789"[header.priority.into()..][..1]);
     if header.expires != 0 {
         frame.number("expires", header.expires);
     }

@@ -123,8 +123,10 @@ impl State {
             }
             _ => return Err(self.unknown_command(command)),
         };
-        if receipt.is_some() || !matches!(op, Op::Barrier) {
-            self.push(op, receipt);
+        match (op, receipt) {
+            (Op::Barrier, None) => {}
+            (Op::Settle(settle), None) => self.session.push_settlement(settle),
+            (op, _) => self.push(op, receipt),
         }
         Ok(())
     }
@@ -233,8 +235,11 @@ impl State {
 
     #[inline]
     fn settle(&mut self, head: &Head, outcome: Outcome) -> Result<Op, Refusal> {
-        let (name, other) = if self.version == Version::V1_2 { ("id", "message-id") } else { ("message-id", "id") };
-        let id = head.get(name).or_else(|| head.get(other)).map_or_else(|| required(head, name), Ok)?;
+        let (name, id) = match self.version {
+            Version::V1_2 => ("id", head.get("id").or_else(|| head.get("message-id"))),
+            _ => ("message-id", head.get("message-id").or_else(|| head.get("id"))),
+        };
+        let id = id.map_or_else(|| required(head, name), Ok)?;
         if id == super::output::END_OF_BROWSING {
             return Ok(Op::Barrier);
         }

@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
+use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 use spillway_broker::{
     Broker, Code, Destination, Event, Leaving, OnRefusal, Op, Peer, Refusal, Session, SubscriptionId, TransactionId,
@@ -38,6 +39,8 @@ struct Subscription {
     id: String,
     /// As the client wrote it.
     destination: String,
+    /// How each of its `MESSAGE` frames begins.
+    frame_start: Vec<u8>,
     /// For a wildcard, how much of `destination` precedes the pattern.
     wildcard_prefix: Option<usize>,
     is_auto_ack: bool,
@@ -71,7 +74,7 @@ struct State {
     scratch: Vec<u8>,
     last_producer: LastProducer,
     /// The receipt that each unanswered operation has asked for, by rising number.
-    receipts: VecDeque<(u64, Box<str>)>,
+    receipts: VecDeque<(u64, CompactString)>,
     output: output::Output,
 }
 

@@ -36,7 +36,7 @@ pub struct Output {
     /// The client has gone, so nothing more counts as delivered.
     pub is_lost: bool,
     streaming: Option<Box<Streaming>>,
-    message_id: String,
+    message_id: convert::MessageIds,
 }
 
 impl Output {
@@ -79,7 +79,7 @@ impl State {
             if is_duplicate {
                 frame.plain("duplicate", "true");
             }
-            frame.header("receipt-id", &receipt).body(&[]);
+            frame.known("receipt-id", &receipt).body(&[]);
         }
     }
 
@@ -139,23 +139,27 @@ impl State {
                 finish(&mut self.session, &delivery);
                 continue;
             };
-            let id = &mut self.output.message_id;
-            convert::write_message_id(&delivery, id);
-            let mut frame = FrameWriter::new(out, self.version, "MESSAGE");
-            frame.header("subscription", &subscription.id).plain("message-id", id);
-            let sent_to =
-                |prefix| Some((prefix, Sections::of(&delivery.message).annotations.get(annotation::SENT_TO).as_str()?));
-            match subscription.wildcard_prefix.and_then(sent_to) {
-                Some((prefix, address)) => {
-                    frame.header("destination", &[&subscription.destination[..prefix], address].concat())
-                }
-                None => frame.header("destination", &subscription.destination),
-            };
-            if !subscription.is_auto_ack {
-                frame.plain("ack", id);
+            out.extend_from_slice(&subscription.frame_start);
+            let mut frame = FrameWriter::resume(out, self.version, "MESSAGE");
+            if let Some(prefix) = subscription.wildcard_prefix {
+                match Sections::of(&delivery.message).annotations.get(annotation::SENT_TO).as_str() {
+                    Some(address) => {
+                        frame.header("destination", &[&subscription.destination[..prefix], address].concat())
+                    }
+                    None => frame.header("destination", &subscription.destination),
+                };
             }
-            frame.number("offset", delivery.offset).number("JMSXDeliveryCount", delivery.count);
-            frame.plain("redelivered", if delivery.count > 1 { "true" } else { "false" });
+            let id = self.output.message_id.of(&delivery);
+            frame.plain("message-id", id.whole);
+            if !subscription.is_auto_ack {
+                frame.plain("ack", id.whole);
+            }
+            frame.plain("offset", id.offset);
+            if delivery.count == 1 {
+                frame.plain("JMSXDeliveryCount", "1").plain("redelivered", "false");
+            } else {
+                frame.number("JMSXDeliveryCount", delivery.count).plain("redelivered", "true");
+            }
             let body = convert::write_headers(&delivery.message, &mut frame);
 
             if let Some(large) = delivery.message.large {

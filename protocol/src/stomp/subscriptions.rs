@@ -1,7 +1,7 @@
 //! `SUBSCRIBE` and `UNSUBSCRIBE`.
 
 use spillway_broker::{Code, Leaving, NamedSubscription, Op, Refusal, Selector, Subscribe, is_pattern};
-use spillway_wire::stomp::{Head, Version};
+use spillway_wire::stomp::{FrameWriter, Head, Version};
 
 use super::frames::{checked_id, invalid, is_set, limit, number, required};
 use super::{State, Subscription};
@@ -76,7 +76,14 @@ impl State {
             is_cumulative,
         };
         self.subscription_numbers.insert(id.clone(), subscribe.id);
-        self.subscriptions.insert(subscribe.id, Subscription { id, destination, wildcard_prefix, is_auto_ack });
+        let mut frame_start = Vec::new();
+        let mut frame = FrameWriter::new(&mut frame_start, self.version, "MESSAGE");
+        frame.header("subscription", &id);
+        if wildcard_prefix.is_none() {
+            frame.header("destination", &destination);
+        }
+        self.subscriptions
+            .insert(subscribe.id, Subscription { id, destination, frame_start, wildcard_prefix, is_auto_ack });
         Ok(Op::Subscribe(Box::new(subscribe)))
     }
 

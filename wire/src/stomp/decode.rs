@@ -66,7 +66,8 @@ impl<'a> Head<'a> {
     }
 
     /// The first header of that name, which is the one that counts.
-    #[inline]
+    // With the name a constant, each comparison is an instruction or two.
+    #[inline(always)]
     pub fn get(&self, name: &str) -> Option<&'a str> {
         let bytes = self.text.as_bytes();
         let (_, value) =

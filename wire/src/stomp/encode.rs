@@ -15,6 +15,12 @@ impl<'a> FrameWriter<'a> {
     pub fn new(out: &'a mut Vec<u8>, version: Version, command: &str) -> FrameWriter<'a> {
         out.extend_from_slice(command.as_bytes());
         out.push(b'\n');
+        FrameWriter::resume(out, version, command)
+    }
+
+    /// Goes on with a frame of which `out` has the command, and perhaps headers.
+    #[inline]
+    pub fn resume(out: &'a mut Vec<u8>, version: Version, command: &str) -> FrameWriter<'a> {
         FrameWriter { out, version, escapes: version.escapes(command) }
     }
 
@@ -28,7 +34,8 @@ impl<'a> FrameWriter<'a> {
     }
 
     /// A header that the caller knows to need no escaping.
-    #[inline]
+    // With the name a constant, copying it needs no call.
+    #[inline(always)]
     pub fn plain(&mut self, name: &'static str, value: &str) -> &mut Self {
         debug_assert!(!value.bytes().any(is_special));
         self.out.extend_from_slice(name.as_bytes());
@@ -38,7 +45,16 @@ impl<'a> FrameWriter<'a> {
         self
     }
 
-    #[inline]
+    /// A header of which only the value may need escaping.
+    #[inline(always)]
+    pub fn known(&mut self, name: &'static str, value: &str) -> &mut Self {
+        self.plain(name, "").out.pop();
+        self.text(value, false);
+        self.out.push(b'\n');
+        self
+    }
+
+    #[inline(always)]
     pub fn number(&mut self, name: &'static str, value: u64) -> &mut Self {
         self.plain(name, itoa::Buffer::new().format(value))
     }
