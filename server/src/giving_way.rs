@@ -15,6 +15,8 @@ const PERIOD: Duration = Duration::from_millis(25);
 /// A trickle wakes the workers at least so often in a second, each time for at most so many operations.
 const TRICKLE_WAKES: f64 = 5000.0;
 const TRICKLE_OPERATIONS: f64 = 8.0;
+/// After a lull, what was learnt of the last traffic says nothing of the next.
+const QUIET_WAKES: f64 = 100.0;
 const WORTHWHILE_GAIN: f64 = 1.1;
 /// After so many periods of naps, the rate without them is measured again.
 const MAX_NAPPING_PERIODS: u32 = 80;
@@ -83,6 +85,7 @@ impl GivingWay {
 impl Trials {
     fn review(&mut self, rates: Rates, is_short_of_cores: impl FnOnce() -> bool) {
         match self.napping.take() {
+            _ if rates.wakes < QUIET_WAKES => self.pause = 0,
             Some((_, _, MAX_NAPPING_PERIODS)) => self.pause = 0,
             Some((to_beat, own, periods)) => {
                 // Smoothed, so that one pause of a client's does not end them.
