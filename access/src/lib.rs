@@ -1,96 +1,16 @@
-//! Keeps web pages that a user happens to visit away from the admin port and from WebSockets.
-//!
-//! A page can aim a request at us, which its `Origin` gives away. It can also point its own host name
-//! at our address (DNS rebinding), which `Host` gives away.
+//! Who may come in, the same for every listener: connection limits, TLS, logins, and the rules for web pages.
+//! What a user may then do with an address is for the broker to decide.
 
-use std::net::{IpAddr, SocketAddr};
+mod accept;
+mod gate;
+mod guesses;
+mod origins;
+mod password;
+mod read_ahead;
+mod tls;
 
-use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, Uri, header};
-
-/// A web origin such as `https://ops.example.com`, spelled as a browser would send it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Origin {
-    header: HeaderValue,
-    authority: Authority,
-}
-
-impl Origin {
-    pub fn header(&self) -> &HeaderValue {
-        &self.header
-    }
-
-    pub fn parse(text: &str) -> Option<Self> {
-        let uri: Uri = text.to_ascii_lowercase().parse().ok()?;
-        let (scheme, authority) = (uri.scheme_str()?, uri.authority()?.as_str());
-        let default_port = match scheme {
-            "http" => ":80",
-            "https" => ":443",
-            _ => return None,
-        };
-        if uri.path_and_query()? != "/" || authority.contains(['@', '*']) {
-            return None;
-        }
-        let authority = authority.strip_suffix(default_port).unwrap_or(authority);
-        Some(Self { header: format!("{scheme}://{authority}").parse().ok()?, authority: authority.parse().ok()? })
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{name} {value:?} is foreign; to allow it, list its URL in allowed-origins")]
-pub struct Foreign {
-    name: &'static str,
-    value: HeaderValue,
-}
-
-/// The rules of one listener.
-pub struct Access {
-    /// The listener is reachable only from this machine.
-    loopback: bool,
-    allowed_origins: Vec<Origin>,
-}
-
-impl Access {
-    pub fn new(listener: SocketAddr, allowed_origins: Vec<Origin>) -> Self {
-        Self { loopback: listener.ip().is_loopback(), allowed_origins }
-    }
-
-    pub fn allowed_origins(&self) -> &[Origin] {
-        &self.allowed_origins
-    }
-
-    /// Checks both `Host` and `Origin`. A missing header passes, since only programs leave them out.
-    pub fn check(&self, headers: &HeaderMap) -> Result<(), Foreign> {
-        if let Some(value) = headers.get(header::HOST)
-            && !host(headers).is_some_and(|host| self.knows_host(&host))
-        {
-            return Err(Foreign { name: "Host", value: value.clone() });
-        }
-        self.check_origin(headers)
-    }
-
-    pub fn check_origin(&self, headers: &HeaderMap) -> Result<(), Foreign> {
-        let Some(value) = headers.get(header::ORIGIN) else { return Ok(()) };
-        match value.to_str().ok().and_then(Origin::parse) {
-            Some(origin) if self.knows_origin(&origin, host(headers).as_ref()) => Ok(()),
-            _ => Err(Foreign { name: "Origin", value: value.clone() }),
-        }
-    }
-
-    fn knows_host(&self, host: &Authority) -> bool {
-        let name = host.host();
-        // An IP address cannot be rebound, and behind NAT we cannot know which ones are ours.
-        let ip = name.trim_matches(['[', ']']).parse::<IpAddr>();
-        ip.is_ok_and(|ip| !self.loopback || ip.is_loopback())
-            || name.eq_ignore_ascii_case("localhost")
-            || self.allowed_origins.iter().any(|origin| origin.authority.host().eq_ignore_ascii_case(name))
-    }
-
-    fn knows_origin(&self, origin: &Origin, host: Option<&Authority>) -> bool {
-        host == Some(&origin.authority) || self.allowed_origins.contains(origin)
-    }
-}
-
-fn host(headers: &HeaderMap) -> Option<Authority> {
-    Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok()
-}
+pub use accept::Acceptor;
+pub use gate::{Denied, Gate, Limits, Password, Seat, User, UserSpec, Visit};
+pub use origins::{Access, Foreign, Origin};
+pub use password::PasswordHash;
+pub use tls::{ClientTls, ServerTls, ServerTlsFiles, Stream, TlsError, peek};

@@ -11,7 +11,7 @@ mod runner;
 mod state;
 mod storage;
 
-pub use api::config::{Config, Divert};
+pub use api::config::{Config, Divert, Security};
 pub use api::events::{Delivery, Event};
 pub use api::handle::Broker;
 pub use api::ops::*;

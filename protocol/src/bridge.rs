@@ -1,8 +1,10 @@
 //! Keeps a bridge connected to its target, with back-off.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use spillway_access::{ClientTls, Stream};
 use spillway_broker::{BridgeState, Broker};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -28,9 +30,18 @@ pub struct BridgeSpec {
     /// User and password.
     pub login: Option<(String, String)>,
     pub address: String,
+    pub is_tls: bool,
+    pub tls: ClientTls,
 }
 
 impl BridgeSpec {
+    /// The name is looked up each time, since the target may have moved.
+    async fn connect(&self) -> io::Result<Stream> {
+        let socket = TcpStream::connect(&self.target).await?;
+        configure(&socket)?;
+        if self.is_tls { self.tls.connect(socket, &self.target).await } else { Ok(Stream::Left(socket)) }
+    }
+
     /// The same reason is logged again only after a calm.
     pub(crate) fn report_failure(&self, broker: &Broker, reason: &str) {
         broker.update_bridge(&self.name, |report| {
@@ -50,23 +61,18 @@ impl BridgeSpec {
 pub fn run_bridge(spec: BridgeSpec, broker: Broker, stop: CancellationToken) -> impl Future<Output = ()> {
     broker.update_bridge(&spec.name, |report| {
         (report.name, report.queue) = (spec.name.clone(), spec.queue.clone());
-        (report.url, report.address) = (format!("amqp://{}", spec.target), spec.address.clone());
+        let scheme = if spec.is_tls { "amqps" } else { "amqp" };
+        (report.url, report.address) = (format!("{scheme}://{}", spec.target), spec.address.clone());
     });
     keep_connected(Arc::new(spec), broker, stop)
 }
 
 async fn keep_connected(spec: Arc<BridgeSpec>, broker: Broker, stop: CancellationToken) {
     let mut pause = FIRST_PAUSE;
-    // The name is looked up each time, since the target may have moved.
-    while let Some(connected) =
-        stop.run_until_cancelled(timeout(CONNECT_TIMEOUT, TcpStream::connect(&spec.target))).await
-    {
+    while let Some(connected) = stop.run_until_cancelled(timeout(CONNECT_TIMEOUT, spec.connect())).await {
         let (began, mut forwarded) = (Instant::now(), 0);
         broker.update_bridge(&spec.name, |report| forwarded = report.forwarded_count);
-        match connected
-            .map_err(Into::into)
-            .and_then(|stream| stream.and_then(|stream| configure(&stream).map(|()| stream)))
-        {
+        match connected.map_err(Into::into).flatten() {
             Ok(stream) => drive(stream, Amqp::dial(&broker, spec.clone(), began), stop.clone()).await,
             Err(error) => spec.report_failure(&broker, &format!("cannot connect to {}: {error}", spec.target)),
         }

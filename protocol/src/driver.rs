@@ -26,6 +26,8 @@ pub trait Protocol {
     fn input_room(&mut self, now: Instant) -> usize;
     /// Returns how many bytes it used. It gets the rest again, with more.
     fn on_input(&mut self, input: &[u8], now: Instant) -> usize;
+    /// Returns whether a login has just been answered. The input that it left may then be given again.
+    fn poll_login(&mut self, context: &mut Context, now: Instant) -> bool;
     fn on_end_of_input(&mut self);
     /// Whatever is written from now on is lost.
     fn on_end_of_output(&mut self);
@@ -119,6 +121,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
             events.into_iter().for_each(|event| self.protocol.on_event(event));
         }
         self.read(context, now);
+        while self.protocol.poll_login(context, now) {
+            let used = self.protocol.on_input(&self.input, now);
+            self.input.drain(..used);
+            self.read(context, now);
+        }
         let is_full = self.can_read && self.protocol.input_room(now) == 0;
         if self.protocol.deadline().is_some_and(|deadline| deadline <= now) {
             self.protocol.on_deadline(now);
@@ -138,8 +145,10 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
     }
 
     fn read(&mut self, context: &mut Context, now: Instant) {
+        // TLS gives a record at a time, and the room shrinks only once the engine is told.
+        let mut taken = 0;
         while self.can_read
-            && let room @ 1.. = self.protocol.input_room(now).min(IO_SIZE)
+            && let room @ 1.. = self.protocol.input_room(now).min(IO_SIZE).saturating_sub(taken)
         {
             // A long beginning stays where it is, so that a frame is not copied again for each piece of it.
             let mut buffer =
@@ -159,12 +168,15 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
                 Poll::Pending => return,
                 // There is likely more, but the engine should start on this first.
                 Poll::Ready(Ok(read)) if read == room => return context.waker().wake_by_ref(),
-                Poll::Ready(Ok(1..)) => {}
+                Poll::Ready(Ok(read @ 1..)) => taken += read,
                 Poll::Ready(_) => {
                     self.can_read = false;
                     self.protocol.on_end_of_input();
                 }
             }
+        }
+        if taken > 0 {
+            context.waker().wake_by_ref();
         }
     }
 

@@ -7,7 +7,9 @@ pub fn recognise(start: &[u8]) -> Option<(&'static str, &'static str)> {
     let holds = |text: &[u8]| memchr::memmem::find(start, text).is_some();
     Some(match start {
         [b'A', b'M', b'Q', b'P', 0 | 3, 1, 0, 0, ..] => ("AMQP", "connect to the port of listen.amqp"),
-        [b'A', b'M', b'Q', b'P', 2, ..] | [0x16, 3, ..] => ("TLS", "connect without TLS"),
+        [b'A', b'M', b'Q', b'P', 2, ..] | [0x16, 3, ..] => {
+            ("TLS", "give the broker a certificate under [tls], or connect without TLS")
+        }
         [b'A', b'M', b'Q', b'P', _, _, _, _, ..] => ("AMQP 0-9-1 or another early version", NOT_OFFERED),
         _ if start.starts_with(b"CONNECT") || start.starts_with(b"STOMP") => {
             ("STOMP", "connect to the port of listen.stomp")

@@ -7,6 +7,7 @@ mod driver;
 mod foreign;
 mod jms;
 mod listener;
+mod login;
 mod special;
 mod stomp;
 mod timers;

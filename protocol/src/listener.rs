@@ -1,14 +1,15 @@
 //! Accepts connections, and gives each a task.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
-use spillway_access::Access;
+use spillway_access::{Acceptor, Access, Visit, peek};
 use spillway_broker::Broker;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::timeout;
+use tokio::time::{timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -20,12 +21,10 @@ use crate::websocket::{self, AmqpMessages, StompMessages, Subprotocol, WebSocket
 
 /// How long a stopping broker lets its clients read their last receipts.
 const GRACE: Duration = Duration::from_secs(2);
-/// How long a client has to show that it wants a WebSocket.
-const FIRST_BYTES: Duration = Duration::from_secs(10);
 
 /// Returns once `stop` is cancelled and the connections have closed.
 pub async fn serve_stomp(listener: TcpListener, access: Access, broker: Broker, stop: CancellationToken) {
-    serve::<StompMessages, _>(listener, access, move |peer, now| Stomp::new(&broker, peer, now), stop).await;
+    serve::<StompMessages, _>(listener, access, move |peer, visit| Stomp::new(&broker, peer, visit), stop).await;
 }
 
 /// As [`serve_stomp`]. A client that asks for heart-beats must send its own within `idle_timeout`.
@@ -36,33 +35,27 @@ pub async fn serve_amqp(
     idle_timeout: Option<Duration>,
     stop: CancellationToken,
 ) {
-    serve::<AmqpMessages, _>(listener, access, move |peer, now| Amqp::new(&broker, idle_timeout, peer, now), stop)
+    serve::<AmqpMessages, _>(listener, access, move |peer, visit| Amqp::new(&broker, idle_timeout, peer, visit), stop)
         .await;
 }
 
-/// Serves a protocol over TCP and over WebSocket. `open` is given the peer's address and when it connected.
+/// Serves a protocol over TCP and over WebSocket, with or without TLS. `open` is given the peer's address.
 async fn serve<W: Subprotocol, P: Protocol + Send + 'static>(
     listener: TcpListener,
     access: Access,
-    open: impl Fn(String, Instant) -> P + Send + Sync + 'static,
+    open: impl Fn(String, Visit) -> P + Send + Sync + 'static,
     stop: CancellationToken,
 ) {
     let service = Arc::new(Service { access, open });
-    let connections = TaskTracker::new();
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((stream, peer)) if configure(&stream).is_ok() => {
-                connections.spawn(service.clone().connect::<W>(stream, peer.to_string(), stop.child_token()));
-            }
-            Ok(_) => {}
-            Err(error) => {
-                // Most likely out of descriptors. The clients that are connected go on.
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(250)).await;
-            }
+    let (mut acceptor, connections) = (Acceptor::new(listener), TaskTracker::new());
+    while let Some((socket, peer)) = stop.run_until_cancelled(acceptor.accept()).await {
+        let Some(visit) = service.access.gate.admit(peer.ip()).filter(|_| configure(&socket).is_ok()) else { continue };
+        if let Some(obstacle) = &visit.obstacle {
+            acceptor.warn(format_args!("refusing {} connections: {obstacle}", W::TITLE));
         }
+        connections.spawn(service.clone().connect::<W>(socket, peer, visit, stop.child_token()));
     }
-    drop(listener);
+    drop(acceptor);
     connections.close();
     _ = timeout(GRACE, connections.wait()).await;
 }
@@ -72,22 +65,33 @@ struct Service<F> {
     open: F,
 }
 
-impl<P: Protocol, F: Fn(String, Instant) -> P> Service<F> {
+impl<P: Protocol, F: Fn(String, Visit) -> P> Service<F> {
     /// The stages are boxed, so that a connection takes only the memory of the one it is in.
-    async fn connect<W: Subprotocol>(self: Arc<Self>, mut stream: TcpStream, peer: String, stop: CancellationToken) {
-        let opened_at = Instant::now();
+    async fn connect<W: Subprotocol>(
+        self: Arc<Self>,
+        socket: TcpStream,
+        peer: SocketAddr,
+        mut visit: Visit,
+        stop: CancellationToken,
+    ) {
+        let (deadline, peer) = (visit.deadline.into(), peer.to_string());
+        let mut stream = match stop.run_until_cancelled(Box::pin(visit.secure(socket))).await {
+            Some(Ok(stream)) => stream,
+            Some(Err(error)) => return tracing::info!("no TLS with {peer}: {error}"),
+            None => return,
+        };
         // A silent client goes to the protocol, which can tell it why it is closed.
         let mut start = [0; 16];
-        let peeked = stop.run_until_cancelled(timeout(FIRST_BYTES, stream.peek(&mut start))).await;
+        let peeked = stop.run_until_cancelled(timeout_at(deadline, peek(&mut stream, &mut start))).await;
         let start = if let Some(Ok(Ok(len))) = peeked { &start[..len] } else { &[] };
         if !websocket::is_http(start) {
             if let Some((name, remedy)) = foreign::recognise(start).filter(|(name, _)| *name != W::TITLE) {
                 tracing::warn!("{peer} speaks {name}, but this port serves {}: {remedy}", W::TITLE);
             }
-            return Box::pin(drive(stream, (self.open)(peer, opened_at), stop)).await;
+            return Box::pin(drive(stream, (self.open)(peer, visit), stop)).await;
         }
-        match stop.run_until_cancelled(Box::pin(websocket::upgrade::<W>(&mut stream, &self.access))).await {
-            Some(Ok(())) => Box::pin(drive(WebSocket::<_, W>::new(stream), (self.open)(peer, opened_at), stop)).await,
+        match stop.run_until_cancelled(Box::pin(websocket::upgrade::<W>(&mut stream, &self.access, deadline))).await {
+            Some(Ok(())) => Box::pin(drive(WebSocket::<_, W>::new(stream), (self.open)(peer, visit), stop)).await,
             // Browsers hide the answer from the page, so this is where a developer finds the reason.
             Some(Err(reason)) => tracing::info!("no WebSocket for {peer}: {reason}"),
             None => {}

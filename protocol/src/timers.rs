@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a blocked connection may be unable to read before the engine is asked whether it waits for itself.
 const STALL: Duration = Duration::from_secs(60);
 
@@ -33,18 +32,19 @@ pub struct Timers {
 }
 
 impl Timers {
-    pub fn new(now: Instant) -> Timers {
+    pub fn new(handshake_by: Instant) -> Timers {
         Timers {
-            handshake_by: Some(now + HANDSHAKE_TIMEOUT),
+            handshake_by: Some(handshake_by),
             our_silence: None,
             their_silence: None,
-            heard_at: now,
-            spoke_at: now,
+            heard_at: handshake_by,
+            spoke_at: handshake_by,
             stalled_since: None,
         }
     }
 
     pub fn on_open(&mut self, our_silence: Option<Duration>, their_silence: Option<Duration>) {
+        self.spoke_at = self.heard_at;
         (self.handshake_by, self.our_silence, self.their_silence) = (None, our_silence, their_silence);
     }
 

@@ -1,6 +1,7 @@
 //! The `spillway` program.
 
 mod backup;
+mod certificates;
 mod config;
 mod data;
 mod giving_way;
@@ -9,6 +10,7 @@ mod migrate;
 mod progress;
 mod reload;
 mod serve;
+mod user;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -45,6 +47,9 @@ enum Command {
     /// Work with configuration files
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Work with users
+    #[command(subcommand)]
+    User(user::UserCommand),
     /// Print a script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -70,6 +75,7 @@ fn main() -> ExitCode {
         Command::Operate(command) => command.run(),
         Command::Completions { shell } => print_completions(shell),
         Command::Backup(args) => backup::run(&args),
+        Command::User(command) => user::run(command),
         Command::Data(command) => data::run(command),
         Command::Config(ConfigCommand::Check { file }) => check_config(&file),
         Command::Config(ConfigCommand::Import { file }) => migrate::print_config(&file),
@@ -91,8 +97,10 @@ fn main() -> ExitCode {
 }
 
 fn check_config(file: &Path) -> anyhow::Result<()> {
+    let config = Config::from_file(file)?;
+    config.tls.load()?;
     // Only a warning, because flags and variables may settle it when the broker starts.
-    if let Err(refusal) = Config::from_file(file)?.check_exposure() {
+    if let Err(refusal) = config.check_exposure() {
         writeln!(io::stderr(), "warning: serve would refuse to start: {refusal}")?;
     }
     Ok(writeln!(io::stdout(), "{} is valid", file.display())?)

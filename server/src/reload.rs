@@ -1,18 +1,24 @@
-//! Reloads address settings and declared queues: on SIGHUP, and when the file's content changes.
+//! Reloads address settings, queues, users, permissions and certificates: on SIGHUP, and when their files change.
 //!
 //! The file is read again and again by its path. That sees an edit, a rename and a swap of any link on the way,
 //! and works on every file system.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use spillway_access::{Gate, UserSpec};
 use spillway_broker::Broker;
+use spillway_settings::Grants;
 use tokio::signal::unix::Signal;
+use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use tracing::{error, info, warn};
 
+use crate::certificates::Certificates;
 use crate::config::Config;
 
 /// A change counts once two looks in a row have seen it.
@@ -23,45 +29,85 @@ const WRITER_PAUSE: Duration = Duration::from_secs(3);
 /// The file's text, or why there is none.
 type Content = Result<String, String>;
 
-/// `text` is what the broker was started with. Never ends.
-pub async fn run(mut hangup: Signal, file: Option<&Path>, text: String, broker: &Broker) {
-    let Some(file) = file else {
+pub struct Reloader<'a> {
+    pub broker: &'a Broker,
+    pub gate: Arc<Gate>,
+    pub certificates: Certificates,
+    /// What is in force, so that the audit log can say what has changed.
+    pub users: Vec<UserSpec>,
+    pub grants: Vec<(String, Grants)>,
+}
+
+impl Reloader<'_> {
+    /// `text` is what the broker was started with. Never ends.
+    pub async fn run(mut self, mut hangup: Signal, file: Option<&Path>, text: String) {
+        // A pipe has nothing more to give.
+        let watched = file.filter(|file| file.is_file());
+        let mut watch = Watch::new(text);
         loop {
-            hangup.recv().await;
-            warn!("nothing to reload: the broker was started without --config");
+            let content = tokio::select! {
+                _ = hangup.recv() => {
+                    if file.is_none() {
+                        warn!("nothing to reload: the broker was started without --config");
+                    }
+                    file.map(|file| watch.force(read(file)))
+                }
+                () = sleep(LOOK_EVERY), if watched.is_some() || self.certificates.are_in_use() => {
+                    watched.and_then(|file| watch.look(read(file), Instant::now()))
+                }
+            };
+            if let Some((file, content)) = file.zip(content) {
+                let outcome = self.reload(file, content).await;
+                let done = "the address settings, queues, users, permissions and certificates; \
+                            other keys take effect at the next start";
+                self.report(outcome, done);
+            } else if let Some(outcome) = block_in_place(|| self.certificates.look()) {
+                self.report(outcome, "the certificates");
+            }
         }
-    };
-    // A pipe has nothing more to give.
-    let is_watched = file.is_file();
-    let mut watch = Watch::new(text);
-    loop {
-        let content = tokio::select! {
-            _ = hangup.recv() => watch.force(read(file).await),
-            () = sleep(LOOK_EVERY), if is_watched => match watch.look(read(file).await, Instant::now()) {
-                Some(content) => content,
-                None => continue,
-            },
-        };
-        let failure = reload(file, content, broker).await.err().map(|cause| format!("{cause:#}"));
-        let failure = failure.map(|cause| format!("reload failed, so nothing changed: {cause}"));
-        broker.note_reload(failure.clone());
+    }
+
+    fn report(&self, outcome: Result<()>, done: &str) {
+        let failure = outcome.err().map(|cause| format!("reload failed, so nothing changed: {cause:#}"));
+        self.broker.note_reload(failure.clone());
         match failure {
-            None => info!("reloaded the address settings and queues; other keys take effect at the next start"),
+            None => info!("reloaded {done}"),
             Some(failure) => error!("{failure}"),
         }
     }
+
+    async fn reload(&mut self, file: &Path, content: Content) -> Result<()> {
+        let config = block_in_place(|| Config::reloaded(file, content.map_err(|cause| anyhow!(cause))?))?;
+        let has_tls = block_in_place(|| config.tls.load())?.is_some();
+        ensure!(has_tls || !self.certificates.are_in_use(), "TLS can be turned off only by a restart");
+        let security = config.security();
+        self.broker.reload(config.broker.address_settings, config.queues).await?;
+        // The engine first, since it refuses a user whom it does not know.
+        self.broker.set_security(security).await?;
+        self.gate.set_users(&config.users);
+        let entry = |user: &UserSpec| (user.name.clone(), (user.password_hash.clone(), user.roles.clone()));
+        audit("user", self.users.iter().map(entry).collect(), config.users.iter().map(entry).collect());
+        let matches = |grants: &[(String, Grants)]| BTreeMap::from_iter(grants.iter().cloned());
+        audit("security match", matches(&self.grants), matches(&config.security_settings));
+        (self.users, self.grants) = (config.users, config.security_settings);
+        block_in_place(|| self.certificates.switch_to(config.tls))
+    }
 }
 
-async fn read(file: &Path) -> Content {
-    let path = file.to_owned();
-    let text = tokio::task::spawn_blocking(|| fs::read_to_string(path)).await.unwrap_or_else(|error| Err(error.into()));
-    text.map_err(|cause| format!("cannot read {}: {cause}", file.display()))
+fn audit<T: PartialEq>(kind: &str, mut before: BTreeMap<String, T>, after: BTreeMap<String, T>) {
+    let note = |name: &str, change: &str| info!(target: "audit", "the configuration file {change} the {kind} {name:?}");
+    for (name, value) in &after {
+        match before.remove(name) {
+            None => note(name, "added"),
+            Some(old) if old != *value => note(name, "changed"),
+            Some(_) => {}
+        }
+    }
+    before.keys().for_each(|name| note(name, "removed"));
 }
 
-async fn reload(file: &Path, content: Content, broker: &Broker) -> Result<()> {
-    let (file, text) = (file.to_owned(), content.map_err(|cause| anyhow!(cause))?);
-    let config = tokio::task::spawn_blocking(move || Config::from_text(&file, text)).await??;
-    Ok(broker.reload(config.broker.address_settings, config.queues).await?)
+fn read(file: &Path) -> Content {
+    block_in_place(|| fs::read_to_string(file)).map_err(|cause| format!("cannot read {}: {cause}", file.display()))
 }
 
 /// Tells a change that is complete from one that is under way.

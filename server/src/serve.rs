@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use spillway_access::Access;
+use spillway_access::{Access, Gate, Limits};
 use spillway_admin_ui::Admin;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -16,9 +16,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
+use crate::certificates::Certificates;
 use crate::config::{Config, ServeArgs};
 use crate::giving_way::GivingWay;
-use crate::reload;
+use crate::reload::Reloader;
 
 /// Room for every client to reconnect at once after a restart.
 const LISTEN_BACKLOG: u32 = 4096;
@@ -28,7 +29,6 @@ const BRIDGE_GRACE: Duration = Duration::from_secs(1);
 pub fn run(args: &ServeArgs) -> Result<()> {
     let config = Config::load(args)?;
     config.check_exposure()?;
-    raise_open_file_limit();
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let giving_way = Arc::new(GivingWay::new(cores));
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -53,6 +53,17 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     let mut stop_signals = StopSignals::new()?;
     let hangup = signal(SignalKind::hangup())?;
 
+    let gate = Gate::new(Limits { connections: config.gate.connections.min(room_for_connections()), ..config.gate });
+    gate.set_users(&config.users);
+    let certificates = Certificates::load(gate.clone(), config.tls.clone())?;
+    let security = config.security();
+    if config.users.is_empty() && !config.security_settings.is_empty() {
+        warn!("[security-settings] has no effect until there is a user");
+    }
+    if gate.has_users() && !certificates.are_in_use() && config.exposed_listener().is_some() {
+        warn!("passwords and messages cross the network unencrypted; give the broker a certificate under [tls]");
+    }
+
     // Bound first, so that a port in use is reported before the data folder is touched.
     let stomp_listener = listen("stomp", config.stomp)?;
     let amqp_listener = listen("amqp", config.amqp)?;
@@ -60,9 +71,8 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     info!("STOMP listening on {}", stomp_listener.local_addr()?);
     info!("AMQP listening on {}", amqp_listener.local_addr()?);
     info!("admin API listening on {}", admin_listener.local_addr()?);
-    let stomp_access = Access::new(config.stomp, config.allowed_origins.clone());
-    let amqp_access = Access::new(config.amqp, config.allowed_origins.clone());
-    let admin_access = Access::new(config.admin, config.allowed_origins);
+    let [stomp_access, amqp_access, admin_access] = [config.stomp, config.amqp, config.admin]
+        .map(|address| Access::new(gate.clone(), address, config.allowed_origins.clone()));
 
     let stop = CancellationToken::new();
     let admin = Admin::new(stop.clone());
@@ -78,6 +88,7 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
         }
     };
     let mut runner = tokio::spawn(runner.run());
+    broker.set_security(security).await?;
     broker.declare_queues(config.queues).await?;
     let stomp =
         tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, stomp_access, broker.clone(), stop.clone()));
@@ -98,7 +109,7 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
 
     tokio::select! {
         name = stop_signals.next() => info!("stopping on {name}"),
-        () = reload::run(hangup, file, config.text, &broker) => {}
+        () = Reloader { broker: &broker, gate, certificates, users: config.users, grants: config.security_settings }.run(hangup, file, config.text) => {}
         ended = &mut runner => {
             ended??;
             bail!("the broker stopped without being asked to");
@@ -128,14 +139,17 @@ fn listen(name: &str, address: SocketAddr) -> Result<TcpListener> {
     })
 }
 
-/// Every connection takes a descriptor, and the usual soft limit is only 1024.
-fn raise_open_file_limit() {
+/// Raises the limit on open files, whose usual soft value is only 1024, and keeps a part for the disk and the admin port.
+fn room_for_connections() -> usize {
+    const KEPT: u64 = 1024;
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     // macOS reports no hard limit, yet refuses a soft one above its OPEN_MAX.
     let current = maximum.or(Some(10_240));
     if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
         warn!("cannot raise the limit on open files: {cause}");
     }
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    (files - (files / 4 + 32).min(KEPT).min(files - 1)).try_into().unwrap_or(usize::MAX)
 }
 
 struct StopSignals {

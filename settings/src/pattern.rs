@@ -17,6 +17,37 @@ fn is_wildcard(word: &str) -> bool {
     word == ONE_WORD || word == ANY_WORDS
 }
 
+/// Every name that `inner` matches is matched by `outer`. Where that is hard to tell, as of `*.#` and `#.*`, it says no.
+pub(crate) fn covers(outer: &str, inner: &str) -> bool {
+    align(outer, inner, false, |outer, inner| inner != ANY_WORDS && (outer == ONE_WORD || outer == inner))
+}
+
+/// Some name is matched by both.
+pub(crate) fn overlap(one: &str, other: &str) -> bool {
+    align(one, other, true, |one, other| one == ONE_WORD || other == ONE_WORD || one == other)
+}
+
+/// Whether the words can be paired so that each pair `fits`. A `#` on the left takes any words of the right, and with
+/// `both_ways` one on the right does likewise.
+fn align(left: &str, right: &str, both_ways: bool, fits: impl Fn(&str, &str) -> bool) -> bool {
+    let right = Vec::from_iter(right.split('.'));
+    let takes = |index: usize| both_ways && right[index] == ANY_WORDS;
+    // For each length of the right's beginning: whether the left's words so far go with it.
+    let mut reached = vec![true; right.len() + 1];
+    (0..right.len()).for_each(|index| reached[index + 1] = reached[index] && takes(index));
+    for word in left.split('.') {
+        let before = reached.clone();
+        reached[0] &= word == ANY_WORDS;
+        for index in 0..right.len() {
+            reached[index + 1] = match word == ANY_WORDS || takes(index) {
+                true => reached[index] || before[index + 1],
+                false => before[index] && fits(word, right[index]),
+            };
+        }
+    }
+    reached[right.len()]
+}
+
 /// Orders the patterns that match `name`; the greatest is the most specific.
 ///
 /// The name itself comes first, then patterns without `#`, then those with it, the longer the

@@ -11,7 +11,7 @@ use crate::address::{SETTINGS, Setting};
 use crate::pattern::specificity;
 use crate::{AddressSettings, BadValue, Overrides, PatternMap, SettingsChange};
 
-const DEAD_LETTER_PREFIX: &str = "DLQ.";
+pub(crate) const DEAD_LETTER_PREFIX: &str = "DLQ.";
 const MAX_MATCH_BYTES: usize = 1024;
 
 pub fn check_match(pattern: &str) -> Result<(), BadValue> {

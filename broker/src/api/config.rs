@@ -1,5 +1,7 @@
+use std::collections::HashMap;
+
 use spillway_message::Selector;
-use spillway_settings::{Overrides, RoutingType};
+use spillway_settings::{Overrides, Permissions, RoutingType};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -31,4 +33,11 @@ pub struct Divert {
     pub filter: Option<Selector>,
     pub exclusive: bool,
     pub routing_type: Option<RoutingType>,
+}
+
+/// Who may do what. Without users, anybody may do anything.
+#[derive(Clone, Debug, Default)]
+pub struct Security {
+    pub roles_of_users: HashMap<String, Vec<String>>,
+    pub permissions: Permissions,
 }

@@ -9,8 +9,8 @@ use spillway_settings::{Overrides, SettingsChange, SettingsTable};
 use crate::engine::Engine;
 use crate::{
     Action, AddressReport, AlarmReport, BridgeReport, Broker, BrokerReport, Browsed, ConnectionReport, ConsumerReport,
-    Event, Listing, OnRefusal, Op, Peer, ProducerReport, Query, QueueReport, QueueSpec, Refusal, Selection, Snapshot,
-    Start, Swept, TransactionReport,
+    Event, Listing, OnRefusal, Op, Peer, ProducerReport, Query, QueueReport, QueueSpec, Refusal, Security, Selection,
+    Snapshot, Start, Swept, TransactionReport,
 };
 
 impl Broker {
@@ -216,6 +216,15 @@ impl Broker {
             let result = engine.reload(settings, queues);
             // New settings may be the remedy for a disk that takes no writes.
             engine.when_settled(|_| _ = reply.send(result));
+        })
+        .await
+    }
+
+    /// Once there have been users, a broker without any lets nobody in.
+    pub async fn set_security(&self, security: Security) -> Result<(), Refusal> {
+        self.ask(|engine, reply| {
+            engine.set_security(security);
+            _ = reply.send(Ok(()));
         })
         .await
     }

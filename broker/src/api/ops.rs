@@ -201,12 +201,14 @@ pub enum Op {
     /// Ends the session without waiting for sends that are blocked.
     Interrupt(Refusal),
 
+    /// A client's first operation. From then on it has only this user's permissions. A refusal ends the session.
+    LogIn(Option<String>),
     /// With `is_sole`, no other connection may have that id meanwhile. A refusal ends the session.
     Identify {
         client_id: String,
         is_sole: bool,
     },
-    /// Ends any other session that has this transactional id.
+    /// Ends any other session that has this transactional id and user.
     Fence {
         transactional_id: String,
     },

@@ -15,6 +15,7 @@ pub struct Refusal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     AddressFull,
+    Busy,
     ClientIdInUse,
     Conflict,
     Damaged,
@@ -41,6 +42,7 @@ impl Code {
     pub fn as_str(self) -> &'static str {
         match self {
             Code::AddressFull => "address-full",
+            Code::Busy => "busy",
             Code::ClientIdInUse => "client-id-in-use",
             Code::Conflict => "conflict",
             Code::Damaged => "damaged",
@@ -69,6 +71,7 @@ impl Code {
         matches!(
             self,
             Code::AddressFull
+                | Code::Busy
                 | Code::Deadlock
                 | Code::DiskFull
                 | Code::EndedByOperator

@@ -208,6 +208,7 @@ pub struct ConnectionReport {
     pub id: u64,
     pub protocol: &'static str,
     pub peer: String,
+    pub user: Option<String>,
     pub client_id: Option<String>,
     pub transactional_id: Option<String>,
     /// Epoch milliseconds.

@@ -5,7 +5,6 @@ use spillway_message::{CHUNK_SIZE, Header, LargeBody, Message, Sections, StageId
 use spillway_paging::Unavailable;
 
 use super::Engine;
-use super::routing::Create;
 use super::sessions::{Request, Session, Setback};
 use crate::state::{Record, STAGING};
 use crate::{Code, Destination, Event, Op, Refusal, UploadId};
@@ -27,7 +26,7 @@ impl Engine {
     ) -> Result<(), Setback> {
         let len = session.uploads.get(&id).cloned().transpose()?.map_or(0, |body| body.len);
         let may_use_reserve = session.transactions.values().any(|transaction| transaction.frees_more_than(len));
-        let route = self.resolve(to, Create::IfAllowed)?;
+        let route = self.resolve_to_send(session, to)?;
         self.admit_to_staging(route.address, may_use_reserve)?;
         self.extend_upload(session, id, std::mem::take(bytes), is_durable);
         Ok(())

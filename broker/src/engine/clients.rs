@@ -23,9 +23,10 @@ fn by_operator(what: &str) -> Refusal {
 }
 
 impl Session {
-    fn texts(&self) -> [&str; 3] {
+    fn texts(&self) -> [&str; 4] {
         [
             &self.peer.address,
+            self.user().unwrap_or_default(),
             self.client_id.as_deref().unwrap_or_default(),
             self.transactional_id.as_deref().unwrap_or_default(),
         ]
@@ -63,6 +64,7 @@ impl Engine {
                 id: session.id,
                 protocol: session.peer.protocol,
                 peer: session.peer.address.clone(),
+                user: session.user().map(str::to_owned),
                 client_id: session.client_id.clone(),
                 transactional_id: session.transactional_id.clone(),
                 opened_at: session.opened_at,

@@ -21,6 +21,7 @@ mod housekeeping;
 mod idempotence;
 mod lines;
 mod listing;
+mod permissions;
 mod publications;
 mod reporting;
 mod reserve;
@@ -56,7 +57,7 @@ pub(crate) use transactions::unwrap as unwrap_staged_send;
 use crate::api::handle::Shared;
 use crate::state::{AddressId, STAGING, State};
 use crate::storage::{Recovered, recover};
-use crate::{Broker, Config};
+use crate::{Broker, Config, Security};
 
 /// How often housekeeping runs while there is any.
 const TICK: Duration = Duration::from_millis(100);
@@ -104,6 +105,8 @@ pub struct Engine {
     pub(crate) state: State,
     store: Store,
     config: Config,
+    /// `None` until there have been users.
+    security: Option<Security>,
     now: Now,
     started_at: u64,
     disk: Arc<dyn Disk>,
@@ -149,6 +152,7 @@ impl Engine {
             state,
             store,
             now,
+            security: None,
             started_at: now.epoch_ms,
             reserve: reserve::Reserve::open(&*disk)?,
             disk,

@@ -39,6 +39,7 @@ pub enum Via {
 /// Whether a queue that does not exist is created.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Create {
+    Never,
     IfAllowed,
     /// The broker has taken responsibility for the message already.
     Always,
@@ -103,6 +104,9 @@ impl Engine {
             .unwrap_or(settings.default_address_routing_type);
         let route = |address, via| Ok(Route { address, via, asked: to.routing });
         if to.queue.is_none() && routing == RoutingType::Multicast {
+            if create == Create::Never && address.is_none() {
+                return Err(Refusal::not_found("address", &to.address));
+            }
             return route(
                 self.find_or_create_address(&to.address, Some(routing), Lifetime::AutoCreated)?,
                 Via::Kind(routing),
@@ -113,10 +117,13 @@ impl Engine {
         if let Some(&id) = self.state.queue_names.get(name) {
             let address = self.state.queues[&id].definition.address;
             let bound_to = &self.state.addresses[&address].definition.name;
-            if to.queue.is_some() && *bound_to != to.address && create == Create::IfAllowed {
+            if to.queue.is_some() && *bound_to != to.address && create != Create::Always {
                 return Err(Code::Conflict.because(format!("the queue {name:?} belongs to the address {bound_to:?}")));
             }
             return route(address, Via::Queue(id));
+        }
+        if create == Create::Never {
+            return Err(Refusal::not_found("queue", name));
         }
         if create == Create::IfAllowed && !settings.auto_create_queues {
             return Err(Code::NotFound.because(format!("there is no queue {name:?}, and auto-create-queues is off")));

@@ -7,7 +7,7 @@ use spillway_paging::Tally;
 
 use super::Engine;
 use super::admission::Obstacle;
-use super::routing::{Create, Origin, Plan, Route};
+use super::routing::{Origin, Plan, Route};
 use super::sessions::{Session, Setback};
 use crate::state::{Digest, LastValues, Record};
 use crate::{Code, DUPLICATE_ID, Destination, Refusal, Stamp, TransactionId, UploadId};
@@ -24,7 +24,7 @@ impl Engine {
         transaction: Option<TransactionId>,
         stamp: Option<&Stamp>,
     ) -> Result<bool, Setback> {
-        let route = self.resolve(to, Create::IfAllowed)?;
+        let route = self.resolve_to_send(session, to)?;
         if let Some(id) = upload {
             message.large = session.uploads.get(&id).cloned().transpose()?;
         }

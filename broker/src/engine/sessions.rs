@@ -11,7 +11,8 @@ use super::Engine;
 use super::bodies::Upload;
 use super::consumers::{Consumer, ConsumerId};
 use super::lines::{Line, Wait, Waiter};
-use super::routing::{Create, Origin};
+use super::permissions::Caller;
+use super::routing::Origin;
 use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
 use crate::state::Record;
@@ -46,6 +47,7 @@ impl From<Refusal> for Setback {
 pub struct Session {
     pub id: SessionId,
     pub peer: Peer,
+    pub caller: Caller,
     /// Epoch milliseconds.
     pub opened_at: u64,
     pub sent: u64,
@@ -79,6 +81,10 @@ impl Session {
         Origin { session: Some(self.id), client_id: self.client_id.as_deref() }
     }
 
+    fn fencing_key(&self) -> Option<(Option<String>, String)> {
+        Some((self.user().map(str::to_owned), self.transactional_id.clone()?))
+    }
+
     /// It is waiting for the broker, not the broker for it.
     pub fn is_waiting(&self) -> bool {
         !self.lines.is_empty()
@@ -92,7 +98,8 @@ pub struct Sessions {
     pub with_events: Vec<SessionId>,
     /// How many connections have each client id, and whether one wants it alone.
     client_ids: foldhash::HashMap<String, (usize, bool)>,
-    transactional_ids: foldhash::HashMap<String, SessionId>,
+    /// By user, so that one cannot fence another.
+    transactional_ids: foldhash::HashMap<(Option<String>, String), SessionId>,
     /// The lines that wait for the disk.
     pub waiting: VecDeque<Waiter>,
     /// Something has happened that they may have been waiting for.
@@ -147,6 +154,7 @@ impl Engine {
         let session = Session {
             id,
             peer,
+            caller: Caller::default(),
             opened_at: self.now.epoch_ms,
             sent: 0,
             sender,
@@ -175,10 +183,8 @@ impl Engine {
         self.drop_lines(&mut session);
         self.end_consuming(&mut session, Leaving::Unsure);
         self.release_bodies(&mut session);
-        if let Some(name) =
-            session.transactional_id.as_ref().filter(|name| self.sessions.transactional_ids.get(*name) == Some(&id))
-        {
-            self.sessions.transactional_ids.remove(name);
+        if let Some(key) = session.fencing_key().filter(|key| self.sessions.transactional_ids.get(key) == Some(&id)) {
+            self.sessions.transactional_ids.remove(&key);
         }
         session.temporaries.clone().iter().for_each(|name| self.delete_temporary(&mut session, name));
     }
@@ -242,6 +248,7 @@ impl Engine {
             Op::Abort(id) => self.abort(session, *id),
             Op::Barrier => {}
             Op::Refuse(refusal) | Op::Interrupt(refusal) => return Err(refusal.clone().into()),
+            Op::LogIn(user) => self.log_in(session, user.as_deref())?,
             Op::Identify { client_id, is_sole } => self.identify(session, client_id, *is_sole)?,
             Op::Fence { transactional_id } => self.fence(session, transactional_id),
             Op::Locate(subscription) => self.locate(session, *subscription),
@@ -249,7 +256,7 @@ impl Engine {
                 self.commit
                     .propose(Record::Explain { queue: *queue, offset: *offset, reason: std::mem::take(reason) }, true);
             }
-            Op::Resolve(to) => _ = self.resolve(to, Create::IfAllowed)?,
+            Op::Resolve(to) => _ = self.resolve_to_send(session, to)?,
             Op::CreateTemporary { name, routing } => self.create_temporary(session, name, *routing)?,
             Op::DeleteTemporary { name } => self.delete_temporary(session, name),
             Op::Subscribe(subscribe) => self.subscribe(session, subscribe)?,
@@ -259,7 +266,7 @@ impl Engine {
             }
             Op::Unsubscribe(id, leaving) => self.unsubscribe(session, *id, *leaving),
             Op::UnsubscribeAll(leaving) => self.end_consuming(session, *leaving),
-            Op::DeleteSubscription { queue } => self.delete_subscription(queue)?,
+            Op::DeleteSubscription { queue } => self.delete_subscription(session, queue)?,
             Op::Settle(settle) => self.settle(session, settle)?,
             Op::ReadChunk { stage, index } => self.sessions.chunk_reads.push_back((session.id, *stage, *index)),
             Op::ReleaseBody(stage) => self.release_body(session, *stage),
@@ -271,7 +278,9 @@ impl Engine {
 
     fn fence(&mut self, session: &mut Session, id: &str) {
         session.transactional_id = Some(id.to_owned());
-        if let Some(older) = self.sessions.transactional_ids.insert(id.to_owned(), session.id) {
+        if let Some(older) =
+            session.fencing_key().and_then(|key| self.sessions.transactional_ids.insert(key, session.id))
+        {
             let refusal = Code::Fenced.because(format!("a newer connection has the transactional id {id:?}"));
             self.with_session(older, |engine, older| engine.refuse(older, None, refusal));
         }
@@ -317,7 +326,7 @@ impl Engine {
     fn decline(&mut self, session: &mut Session, request: &Request, weight: u64, refusal: Refusal) {
         match request.op {
             _ if session.on_refusal == OnRefusal::End => return self.refuse(session, Some(request.number), refusal),
-            Op::Refuse(_) | Op::Interrupt(_) | Op::Identify { .. } | Op::CheckDeadlock => {
+            Op::Refuse(_) | Op::Interrupt(_) | Op::LogIn(_) | Op::Identify { .. } | Op::CheckDeadlock => {
                 return self.refuse(session, Some(request.number), refusal);
             }
             // A bridge will send it again, and those behind it must not get in first.

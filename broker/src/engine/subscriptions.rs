@@ -1,10 +1,10 @@
 //! Attaches consumers to queues, making those of topic subscriptions, and lets them go.
 
-use spillway_settings::RoutingType;
+use spillway_settings::{Permission, RoutingType};
 
 use super::Engine;
 use super::consumers::{Consumer, ConsumerId, Mode};
-use super::routing::{Create, Route, Via};
+use super::routing::{Route, Via};
 use super::sessions::{Session, Setback};
 use crate::state::{AddressId, Intake, Lifetime, Local, QueueDefinition, QueueOptions, Return};
 use crate::{Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId};
@@ -14,9 +14,10 @@ const MAX_PER_SESSION_AND_QUEUE: usize = 5000;
 
 impl Engine {
     pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Setback> {
+        let permission = if subscribe.is_browser { Permission::Browse } else { Permission::Consume };
         let route = match &subscribe.from {
-            Some(from) => self.resolve(from, Create::IfAllowed)?,
-            None => self.resume_subscription(session, subscribe)?,
+            Some(from) => self.resolve_for(session, from, permission)?,
+            None => self.resume_subscription(session, subscribe, permission)?,
         };
         let address = &self.state.addresses[&route.address];
         if address.owner.is_some_and(|owner| owner != session.id) {
@@ -44,6 +45,7 @@ impl Engine {
             }
         };
 
+        self.permit_queue(session, permission, queue_id)?;
         if session.consumers_by_queue.get(&queue_id).is_some_and(|others| others.len() >= MAX_PER_SESSION_AND_QUEUE) {
             let limit = format!("a connection may have at most {MAX_PER_SESSION_AND_QUEUE} consumers on one queue");
             Err(Code::LimitExceeded.because(limit))?;
@@ -82,8 +84,14 @@ impl Engine {
         Ok(())
     }
 
-    fn resume_subscription(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<Route, Refusal> {
+    fn resume_subscription(
+        &mut self,
+        session: &mut Session,
+        subscribe: &Subscribe,
+        permission: Permission,
+    ) -> Result<Route, Refusal> {
         let id = self.subscription_named(subscribe.named.as_ref().map_or("", |named| &named.queue))?;
+        self.permit_queue(session, permission, id)?;
         let QueueDefinition { address, ref options, .. } = self.state.queues[&id].definition;
         let topic = self.state.addresses[&address].definition.name.clone();
         session.outbox.push(Event::Resumed { subscription: subscribe.id, topic, selector: options.filter.clone() });
@@ -108,6 +116,7 @@ impl Engine {
         }
         let lifetime = if is_durable { Lifetime::Declared } else { Lifetime::Temporary };
         let mut wanted = QueueDefinition::new(&name, address, RoutingType::Multicast, lifetime, &topic.settings);
+        wanted.owner = session.user().map(str::to_owned);
         wanted.options.filter = subscribe.selector.clone();
         wanted.options.no_local =
             subscribe.no_local.then(|| session.client_id.clone().map_or(Local::Session(session.id), Local::Client));
@@ -132,9 +141,12 @@ impl Engine {
             }
         }
         // First, so that a refusal leaves the old subscription as it is.
+        if is_durable {
+            self.permit_on(session, Permission::Create, address)?;
+        }
         let from = subscribe.start.map(|start| self.seek(address, start)).transpose()?;
         if self.state.queue_names.contains_key(&name) {
-            self.delete_subscription(&name)?;
+            self.delete_subscription(session, &name)?;
         }
         let Some(from) = from else { return Ok(self.create_queue(wanted)?) };
         // A ring or last-value queue would not replay everything.
@@ -156,8 +168,9 @@ impl Engine {
         Ok(id)
     }
 
-    pub(super) fn delete_subscription(&mut self, name: &str) -> Result<(), Refusal> {
+    pub(super) fn delete_subscription(&mut self, session: &Session, name: &str) -> Result<(), Refusal> {
         let id = self.subscription_named(name)?;
+        self.permit_queue(session, Permission::Delete, id)?;
         if !self.state.queues[&id].consumers.is_empty() {
             return Err(Code::Conflict.because(format!("the subscription {name:?} is in use")));
         }

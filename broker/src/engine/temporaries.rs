@@ -1,6 +1,6 @@
 //! Temporary destinations. Anyone who knows the name may send to one; only its owner consumes, and it goes with that.
 
-use spillway_settings::RoutingType;
+use spillway_settings::{Permission, RoutingType};
 
 use super::Engine;
 use super::routing::{Route, Via};
@@ -22,6 +22,10 @@ impl Engine {
         name: &str,
         routing: RoutingType,
     ) -> Result<(), Refusal> {
+        self.permit(session, Permission::Create, name)?;
+        if self.state.address_names.contains_key(name) {
+            return Err(Code::Conflict.because("a temporary destination of this name exists"));
+        }
         if session.temporaries.len() >= MAX_PER_SESSION {
             return Err(Code::LimitExceeded
                 .because(format!("a connection may have at most {MAX_PER_SESSION} temporary destinations")));

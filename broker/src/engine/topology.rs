@@ -61,6 +61,10 @@ fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptio
 }
 
 impl Engine {
+    pub(super) fn check_name_length(&self, kind: &str, name: &str) -> Result<(), Refusal> {
+        check_new(kind, name, 0, 1)
+    }
+
     pub(super) fn find_or_create_address(
         &mut self,
         name: &str,

@@ -3,7 +3,7 @@
 //! A small transaction waits in memory and commits as part of one journal batch, which is atomic. A large one
 //! is staged as it grows. One record commits it, and its sends are then [published](super::publications).
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,6 +48,8 @@ pub struct Transaction {
     stage: Option<StageId>,
     /// The large bodies of its sends.
     bodies: Vec<StageId>,
+    /// What its sends were addressed to, and what each address gets of them.
+    sent_to: BTreeSet<AddressId>,
     sent: IdMap<AddressId, Tally>,
     pub sent_count: u64,
     pub sent_bytes: u64,
@@ -165,6 +167,7 @@ impl Engine {
         if let Some(Stamp::Sequenced(send)) = stamp {
             self.add_to_drafts(&mut transaction.drafts, route.address, send);
         }
+        transaction.sent_to.insert(route.address);
         transaction.sent_count += 1;
         transaction.sent_bytes += message.size();
         transaction.buffered += weight;
@@ -267,6 +270,13 @@ impl Engine {
         let failure = transaction.failure.take().or_else(|| Some(refusal.clone()));
         self.abort(session, id);
         session.transactions.insert(id, Transaction { settlements, failure, opened_at, ..Transaction::default() });
+    }
+
+    pub(super) fn spoil_sends_to(&mut self, session: &mut Session, address: AddressId, refusal: &Refusal) {
+        let senders = session.transactions.iter().filter(|(_, open)| open.sent_to.contains(&address));
+        for id in Vec::from_iter(senders.map(|(&id, _)| id)) {
+            self.spoil(session, id, refusal);
+        }
     }
 
     /// A transaction is admitted whole, and what it acknowledges counts as room.

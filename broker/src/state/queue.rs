@@ -100,6 +100,9 @@ pub struct QueueDefinition {
     /// Random, and new whenever an offset may come to mean another delivery: a bridge's target goes by the two.
     #[serde(default)]
     pub incarnation: u64,
+    /// The user whose subscription it is.
+    #[serde(default)]
+    pub owner: Option<String>,
 }
 
 impl QueueDefinition {
@@ -118,6 +121,7 @@ impl QueueDefinition {
             options: QueueOptions::defaults(settings),
             intake: Intake::Routed,
             incarnation: 0,
+            owner: None,
         }
     }
 

@@ -69,7 +69,7 @@ fn trouble(what: &str, error: Option<Error>) -> Fault {
 
 impl Amqp {
     pub fn dial(broker: &Broker, spec: Arc<BridgeSpec>, now: Instant) -> Amqp {
-        let mut amqp = Amqp::with(broker, OnRefusal::End, None, format!("bridge {}", spec.name), now);
+        let mut amqp = Amqp::with(broker, OnRefusal::End, None, format!("bridge {}", spec.name), now + PATIENCE);
         let state = BridgeState::Connecting;
         amqp.bridge = Some(Box::new(Bridge { spec, broker: broker.clone(), state, detects_resends: false, link: 0 }));
         amqp.output.extend_from_slice(SASL_HEADER);
@@ -96,7 +96,7 @@ impl Amqp {
         };
         match (self.phase, performative) {
             (_, None) => {}
-            (Phase::Sasl, Some(Performative::SaslMechanisms(_))) => self.log_in(),
+            (Phase::Sasl, Some(Performative::SaslMechanisms(offer))) => self.log_in(offer.mechanisms),
             (Phase::Sasl, Some(Performative::SaslOutcome(outcome))) if outcome.code == 0 => self.open_target(),
             (Phase::Sasl, _) => return Err(trouble("refused the login", None)),
             (Phase::Open, Some(Performative::Open(open))) => self.on_targets_open(&open),
@@ -128,9 +128,13 @@ impl Amqp {
         Ok(len)
     }
 
-    fn log_in(&mut self) {
+    fn log_in(&mut self, offered: Symbols) {
         let login = self.bridge_mut().spec.login.as_ref().map(|(user, password)| format!("\0{user}\0{password}"));
-        let mechanism = Symbol(if login.is_some() { "PLAIN" } else { "ANONYMOUS" });
+        let mechanism = Symbol(match login {
+            Some(_) => "PLAIN",
+            None if offered.contains("EXTERNAL") => "EXTERNAL",
+            None => "ANONYMOUS",
+        });
         let initial_response = Some(login.as_deref().unwrap_or_default().as_bytes());
         write_frame(&mut self.output, 0, &SaslInit { mechanism, initial_response, hostname: None });
     }

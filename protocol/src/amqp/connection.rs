@@ -1,12 +1,11 @@
-//! The connection itself: protocol headers, SASL, `open` and `close`.
+//! The connection itself: protocol headers, `open` and `close`.
 
 use std::time::Duration;
 
 use spillway_broker::{Code, Leaving, Op};
 use spillway_message::value::Value;
 use spillway_wire::amqp::{
-    AMQP_HEADER, Close, Entries, Frame, MIN_MAX_FRAME_SIZE, Open, Performative, SASL_HEADER, SaslChallenge, SaslInit,
-    SaslMechanisms, SaslOutcome, SaslResponse, Symbol, Symbols, write_frame,
+    AMQP_HEADER, Close, Entries, Frame, MIN_MAX_FRAME_SIZE, Open, Performative, SASL_HEADER, Symbols, write_frame,
 };
 
 use super::answers::Answer;
@@ -32,6 +31,7 @@ impl Amqp {
         let limit = match self.phase {
             Phase::Frames => MAX_FRAME_SIZE,
             Phase::FirstHeader | Phase::HeaderAfterSasl => return Ok(self.take_header(input)),
+            Phase::LoggingIn { .. } => return Ok(0),
             _ => MAX_HANDSHAKE_FRAME_SIZE,
         };
         let Some(Frame { channel, performative, payload, len }) = Frame::read(input, limit)? else { return Ok(0) };
@@ -41,7 +41,7 @@ impl Amqp {
                 self.close(if close.error.is_some() { Leaving::Unsure } else { Leaving::Clean }, None);
             }
             (Phase::Frames, Some(performative)) => self.on_frame(channel, &performative, payload)?,
-            (Phase::Sasl, Some(performative)) => self.on_sasl(performative),
+            (Phase::Sasl | Phase::SaslResponse, Some(performative)) => self.on_sasl(performative),
             (_, Some(Performative::Open(open))) => self.on_open(&open)?,
             _ => return Err(Fault::violation("amqp:illegal-state", "the first frame must be open")),
         }
@@ -60,33 +60,13 @@ impl Amqp {
             return 0;
         }
         self.output.extend_from_slice(header);
-        if phase == Phase::Sasl {
-            write_frame(&mut self.output, 0, &SaslMechanisms { mechanisms: Symbols::Given(&["PLAIN", "ANONYMOUS"]) });
-        }
         self.phase = phase;
-        start.len()
-    }
-
-    /// Nothing follows the outcome until the client's next header, since some clients would miss it.
-    fn on_sasl(&mut self, performative: Performative) {
-        let is_accepted = match performative {
-            Performative::SaslInit(SaslInit {
-                mechanism: Symbol("PLAIN"), initial_response: None | Some([]), ..
-            }) => {
-                return write_frame(&mut self.output, 0, &SaslChallenge::default());
-            }
-            Performative::SaslInit(SaslInit {
-                mechanism: Symbol("PLAIN"), initial_response: Some(response), ..
-            })
-            | Performative::SaslResponse(SaslResponse { response }) => response.split(|&byte| byte == 0).count() == 3,
-            Performative::SaslInit(init) => init.mechanism == Symbol("ANONYMOUS"),
-            _ => false,
-        };
-        if !is_accepted {
-            tracing::info!("closing the AMQP connection from {}: its login is neither PLAIN nor ANONYMOUS", self.peer);
+        match phase {
+            Phase::Sasl => self.offer_mechanisms(),
+            Phase::Open if is_first => self.start_login(None, false),
+            _ => {}
         }
-        write_frame(&mut self.output, 0, &SaslOutcome { code: u8::from(!is_accepted) });
-        self.phase = if is_accepted { Phase::HeaderAfterSasl } else { Phase::Ended };
+        start.len()
     }
 
     pub(super) fn adopt_frame_limit(&mut self, open: &Open) {
@@ -95,6 +75,7 @@ impl Amqp {
 
     fn on_open(&mut self, open: &Open) -> Result<(), Fault> {
         self.adopt_frame_limit(open);
+        self.obstacle.take().map_or(Ok(()), Err)?;
         let transactional_id =
             ["transactional-id", "transactional_id"].iter().find_map(|name| open.properties.get(name).to_text());
         let silence = open.idle_time_out.filter(|&ms| ms > 0);
@@ -157,7 +138,9 @@ impl Amqp {
     }
 
     pub(super) fn write_close(&mut self, fault: Option<&Fault>) {
-        if let Some(Fault { refusal, .. }) = fault.filter(|fault| fault.refusal.code != Code::Stopping) {
+        if let Some(Fault { refusal, .. }) =
+            fault.filter(|fault| !matches!(fault.refusal.code, Code::Stopping | Code::Busy))
+        {
             match &mut self.bridge {
                 Some(bridge) => bridge.fail(&refusal.message),
                 None => tracing::info!("closing the AMQP connection from {}: {:?}", self.peer, refusal.message),

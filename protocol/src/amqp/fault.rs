@@ -43,6 +43,7 @@ impl From<Refusal> for Fault {
     fn from(refusal: Refusal) -> Fault {
         let condition = match refusal.code {
             Code::AddressFull
+            | Code::Busy
             | Code::Deadlock
             | Code::DiskFull
             | Code::LimitExceeded

@@ -15,14 +15,17 @@ mod inbound;
 mod links;
 mod outbound;
 mod partial;
+mod sasl;
 mod settling;
 mod transactions;
 mod unsettled;
 
 use std::collections::VecDeque;
+use std::task::Context;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use spillway_access::Visit;
 use spillway_broker::{Broker, Code, Event, Leaving, OnRefusal, Op, Peer, Refusal, Session, TransactionId};
 use spillway_wire::amqp::{EMPTY_FRAME, MIN_MAX_FRAME_SIZE};
 
@@ -34,8 +37,9 @@ use self::links::Link;
 use self::outbound::Outgoing;
 use self::transactions::Transaction;
 use crate::driver::{MAX_UNREAD_FRAMES, Protocol};
+use crate::login::Login;
 use crate::special::LastProducer;
-use crate::timers::{Alarm, HANDSHAKE_TIMEOUT, Timers, epoch_ms};
+use crate::timers::{Alarm, Timers, epoch_ms};
 
 /// Channels, links, transactions and uploads are numbered from one counter, since the client reuses its numbers.
 /// A link's id is also that of its subscription.
@@ -47,6 +51,12 @@ type LinkId = u64;
 enum Phase {
     FirstHeader,
     Sasl,
+    /// A `PLAIN` that came without its response.
+    SaslResponse,
+    /// The gate has yet to answer. A client that skips SASL is here too, as one without a password.
+    LoggingIn {
+        has_sasl: bool,
+    },
     HeaderAfterSasl,
     Open,
     Frames,
@@ -59,6 +69,10 @@ pub struct Amqp {
     session: Session,
     peer: String,
     phase: Phase,
+    /// A bridge has none.
+    login: Option<Login>,
+    /// Why `open` will be refused. SASL has no way to say it.
+    obstacle: Option<Refusal>,
     timers: Timers,
     idle_timeout: Option<Duration>,
     max_message_size: u64,
@@ -94,8 +108,9 @@ pub struct Amqp {
 }
 
 impl Amqp {
-    pub fn new(broker: &Broker, idle_timeout: Option<Duration>, peer: String, now: Instant) -> Amqp {
-        Amqp::with(broker, OnRefusal::GoOn, idle_timeout, peer, now)
+    pub fn new(broker: &Broker, idle_timeout: Option<Duration>, peer: String, visit: Visit) -> Amqp {
+        let amqp = Amqp::with(broker, OnRefusal::GoOn, idle_timeout, peer, visit.deadline);
+        Amqp { login: Some(Login::new(visit)), ..amqp }
     }
 
     fn with(
@@ -103,13 +118,15 @@ impl Amqp {
         on_refusal: OnRefusal,
         idle_timeout: Option<Duration>,
         peer: String,
-        now: Instant,
+        handshake_by: Instant,
     ) -> Amqp {
         Amqp {
             session: broker.session(Peer { protocol: "amqp", address: peer.clone() }, on_refusal),
             peer,
             phase: Phase::FirstHeader,
-            timers: Timers::new(now),
+            login: None,
+            obstacle: None,
+            timers: Timers::new(handshake_by),
             idle_timeout,
             max_message_size: broker.max_message_size(),
             container_id: String::new(),
@@ -152,7 +169,7 @@ impl Protocol for Amqp {
     }
 
     fn input_room(&mut self, now: Instant) -> usize {
-        if self.phase >= Phase::Closing {
+        if self.phase >= Phase::Closing || matches!(self.phase, Phase::LoggingIn { .. }) {
             return 0;
         }
         let is_backed_up = self.output.len() + self.answers.bytes > MAX_UNREAD_FRAMES;
@@ -176,6 +193,12 @@ impl Protocol for Amqp {
             }
         }
         input.len()
+    }
+
+    #[inline]
+    fn poll_login(&mut self, context: &mut Context, _: Instant) -> bool {
+        let (Phase::LoggingIn { has_sasl }, Some(login)) = (self.phase, &mut self.login) else { return false };
+        login.poll(context).map(|verdict| self.on_login(verdict, has_sasl)).is_some()
     }
 
     fn on_end_of_input(&mut self) {
@@ -235,7 +258,7 @@ impl Protocol for Amqp {
             match alarm {
                 Alarm::Beat => self.beat(),
                 Alarm::NoHandshake => {
-                    self.close(Leaving::Clean, timed_out(format!("no open frame within {HANDSHAKE_TIMEOUT:?}")));
+                    self.close(Leaving::Clean, timed_out("no open frame within limits.handshake-timeout".to_owned()));
                 }
                 Alarm::Dead => {
                     self.close(Leaving::Lost, timed_out("the other side was silent past the idle time-out".into()))

@@ -2,13 +2,12 @@
 
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use spillway_broker::{
     Code, Destination, Leaving, Op, Outcome, Refusal, RoutingType, Settle, TEMPORARY_PREFIX, TransactionId,
 };
-use spillway_wire::stomp::{FrameError, FrameWriter, Head, Version};
+use spillway_wire::stomp::{FrameError, Head, Version};
 
 use super::convert::{self, Upload};
 use super::{Phase, State};
@@ -17,8 +16,6 @@ use crate::jms::TEMPORARY_QUEUE;
 /// Receipts, subscriptions and transactions are remembered by their ids.
 pub const MAX_ID_BYTES: usize = 1024;
 const MAX_TRANSACTIONS: usize = 1000;
-const MIN_HEART_BEAT_MS: u64 = 100;
-const MIN_PATIENCE_MS: u64 = 1000;
 
 pub fn refusal_of(error: &FrameError) -> Refusal {
     let is_oversized = matches!(error, FrameError::HeadTooLarge | FrameError::TooManyHeaders);
@@ -63,16 +60,6 @@ pub fn limit(head: &Head, names: &[&str], default: u64) -> Result<u64, Refusal> 
 
 pub fn is_set(head: &Head, names: &[&str]) -> Result<bool, Refusal> {
     names.iter().find_map(|name| Some(flag(name, head.get(name)?))).unwrap_or(Ok(false))
-}
-
-/// The intervals, in milliseconds, at which the client and the broker are to send. 0 is none.
-fn heart_beats(header: &str) -> Result<(u64, u64), Refusal> {
-    let interval = |text: &str| {
-        text.trim().parse::<u32>().ok().map(|ms| if ms == 0 { 0 } else { MIN_HEART_BEAT_MS.max(ms.into()) })
-    };
-    let agreed = header.split_once(',').and_then(|(sends, wants)| Some((interval(sends)?, interval(wants)?)));
-    agreed
-        .ok_or_else(|| Code::Invalid.because(format!("heart-beat must be two numbers of milliseconds, not {header:?}")))
 }
 
 pub fn typed_destination(text: &str, type_header: &str, kind: Option<&str>) -> Result<Destination, Refusal> {
@@ -139,46 +126,6 @@ impl State {
     fn misplaced_body(&self, head: &Head) -> Refusal {
         Code::MalformedFrame
             .because(format!("only SEND may have a body, and only after CONNECT; this is {:.60}", head.command()))
-    }
-
-    fn connect(&mut self, head: &Head) -> Result<(), Refusal> {
-        if !matches!(head.command(), "CONNECT" | "STOMP") {
-            let command: String = head.command().chars().take(60).collect();
-            return Err(Code::NotAllowed.because(format!("the first frame must be CONNECT, not {command:?}")));
-        }
-        let offered = head.get("accept-version").unwrap_or("1.0");
-        self.version =
-            offered.split(',').filter_map(|version| Version::parse(version.trim())).max().ok_or_else(|| {
-                self.output.should_list_versions = true;
-                invalid("accept-version", "a list with the version 1.0, 1.1 or 1.2", offered)
-            })?;
-        let (incoming, outgoing) =
-            head.get("heart-beat").filter(|_| self.version > Version::V1_0).map_or(Ok((0, 0)), heart_beats)?;
-        let silence = |interval: u64, ms: u64| (interval > 0).then(|| Duration::from_millis(ms));
-        self.timers.on_open(silence(outgoing, outgoing), silence(incoming, (2 * incoming).max(MIN_PATIENCE_MS)));
-        self.client_id =
-            head.get("client-id").map(|id| checked_id("client-id", id.trim()).map(str::to_owned)).transpose()?;
-        if let Some(id) = head.get("transactional-id") {
-            self.push(Op::Fence { transactional_id: checked_id("transactional-id", id)?.to_owned() }, None);
-            // Whatever the older connection sends once this client is answered must find itself fenced.
-            self.session.flush();
-        }
-        self.phase = Phase::Open;
-        if let Some(client_id) = self.client_id.clone() {
-            self.push(Op::Identify { client_id, is_sole: false }, None);
-        }
-
-        let mut frame = FrameWriter::new(&mut self.output.frames, self.version, "CONNECTED");
-        frame.plain("version", self.version.as_str()).number("session", self.session.id());
-        frame.plain("server", concat!("Spillway/", env!("CARGO_PKG_VERSION")));
-        if self.version > Version::V1_0 {
-            frame.plain("heart-beat", &format!("{outgoing},{incoming}"));
-        }
-        if let Some(request) = head.get("request-id") {
-            frame.header("response-id", request);
-        }
-        frame.body(&[]);
-        Ok(())
     }
 
     pub(super) fn start_upload(&mut self, head: &Head) -> Result<(), Refusal> {

@@ -3,6 +3,7 @@
 //! Every frame becomes operations of the engine's session, and so does every error. The engine answers in order,
 //! so earlier receipts go out before an `ERROR`, and nothing after it is done.
 
+mod connect;
 mod convert;
 mod frames;
 mod output;
@@ -11,10 +12,12 @@ pub mod text;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Context;
 use std::time::Instant;
 
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
+use spillway_access::Visit;
 use spillway_broker::{
     Broker, Code, Destination, Event, Leaving, OnRefusal, Op, Peer, Refusal, Session, SubscriptionId, TransactionId,
 };
@@ -23,12 +26,14 @@ use spillway_wire::stomp::{Decoder, Item, Version};
 
 use self::output::Outgoing;
 use crate::driver::Protocol;
+use crate::login::Login;
 use crate::special::LastProducer;
-use crate::timers::{Alarm, HANDSHAKE_TIMEOUT, Timers, epoch_ms};
+use crate::timers::{Alarm, Timers, epoch_ms};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     Connecting,
+    LoggingIn,
     Open,
     /// No more frames are read. It is finished when the engine has answered all earlier ones.
     Closing,
@@ -57,6 +62,9 @@ struct State {
     peer: String,
     max_message_size: u64,
     phase: Phase,
+    login: Login,
+    /// What `CONNECT` asked for, until its login is answered.
+    wishes: Option<Box<connect::Wishes>>,
     version: Version,
     client_id: Option<String>,
     timers: Timers,
@@ -79,7 +87,7 @@ struct State {
 }
 
 impl Stomp {
-    pub fn new(broker: &Broker, peer: String, now: Instant) -> Stomp {
+    pub fn new(broker: &Broker, peer: String, visit: Visit) -> Stomp {
         let state = State {
             session: broker.session(Peer { protocol: "stomp", address: peer.clone() }, OnRefusal::End),
             peer,
@@ -87,7 +95,9 @@ impl Stomp {
             phase: Phase::Connecting,
             version: Version::V1_2,
             client_id: None,
-            timers: Timers::new(now),
+            timers: Timers::new(visit.deadline),
+            login: Login::new(visit),
+            wishes: None,
             last_number: 0,
             subscriptions: HashMap::default(),
             subscription_numbers: HashMap::default(),
@@ -135,7 +145,7 @@ impl Protocol for Stomp {
 
     fn input_room(&mut self, now: Instant) -> usize {
         let state = &mut self.state;
-        if state.phase >= Phase::Closing {
+        if state.phase >= Phase::Closing || state.phase == Phase::LoggingIn {
             return 0;
         }
         let room = if state.output.is_backed_up() { 0 } else { state.session.room() };
@@ -149,6 +159,9 @@ impl Protocol for Stomp {
         let epoch_ms = epoch_ms();
         let mut used = 0;
         while state.phase < Phase::Closing {
+            if state.phase == Phase::LoggingIn {
+                return used;
+            }
             decoder.version = state.version;
             let result = match decoder.decode(&input[used..]) {
                 Ok(None) => return used,
@@ -174,6 +187,13 @@ impl Protocol for Stomp {
             }
         }
         input.len()
+    }
+
+    #[inline]
+    fn poll_login(&mut self, context: &mut Context, now: Instant) -> bool {
+        let state = &mut self.state;
+        let verdict = if state.phase == Phase::LoggingIn { state.login.poll(context) } else { None };
+        verdict.map(|verdict| state.on_login(verdict, now)).is_some()
     }
 
     fn on_end_of_input(&mut self) {
@@ -218,7 +238,10 @@ impl Protocol for Stomp {
             match alarm {
                 Alarm::Beat => state.output.beat(),
                 Alarm::NoHandshake => {
-                    state.fail(Code::TimedOut.because(format!("no CONNECT frame within {HANDSHAKE_TIMEOUT:?}")), None);
+                    state.fail(
+                        Code::TimedOut.because("no CONNECT frame and login within limits.handshake-timeout"),
+                        None,
+                    );
                 }
                 Alarm::Stalled if state.session.is_blocked() => {
                     state.push(Op::CheckDeadlock, None);

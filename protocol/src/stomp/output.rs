@@ -87,7 +87,7 @@ impl State {
         if std::mem::replace(&mut self.phase, Phase::Refused) == Phase::Refused {
             return;
         }
-        if !matches!(refusal.code, Code::Stopping | Code::AddressFull) {
+        if !matches!(refusal.code, Code::Stopping | Code::AddressFull | Code::Busy) {
             tracing::info!("closing the STOMP connection from {}: {:?}", self.peer, refusal.message);
         }
         self.output.deliveries.clear();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spillway_access::Access;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tungstenite::error::{Error, ProtocolError};
 use tungstenite::handshake::machine::TryParse;
 use tungstenite::handshake::server::{Request, create_response, write_response};
@@ -13,7 +13,6 @@ use tungstenite::http::{HeaderValue, StatusCode};
 
 use super::Subprotocol;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
 /// Browsers send along every cookie of the host, whatever its port.
 const MAX_REQUEST_BYTES: usize = 32 * 1024;
 /// How long a refused client has to read its answer.
@@ -32,9 +31,11 @@ pub fn is_http(start: &[u8]) -> bool {
 pub async fn upgrade<W: Subprotocol>(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     access: &Access,
+    deadline: Instant,
 ) -> Result<(), String> {
-    let too_slow = |_| Err((StatusCode::REQUEST_TIMEOUT, format!("the request took more than {TIMEOUT:?}")));
-    let request = timeout(TIMEOUT, read_request(stream)).await.unwrap_or_else(too_slow);
+    let too_slow =
+        |_| Err((StatusCode::REQUEST_TIMEOUT, "the request took longer than limits.handshake-timeout".into()));
+    let request = timeout_at(deadline, read_request(stream)).await.unwrap_or_else(too_slow);
     match request.and_then(|request| accept::<W>(&request, access)) {
         Ok(response) => stream.write_all(&response).await.map_err(|error| error.to_string()),
         Err((status, reason)) => {

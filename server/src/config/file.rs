@@ -6,21 +6,25 @@ use std::path::Path;
 use anyhow::{Error, Result, anyhow};
 use serde::Deserialize;
 use serde_json::Value;
+use spillway_access::{ClientTls, UserSpec};
 use spillway_broker::{Divert, QueueSpec};
 use spillway_protocol::BridgeSpec;
-use spillway_settings::{Overrides, SettingError, check_match, setting_names};
+use spillway_settings::{Grants, Overrides, SettingError, check_match, setting_names};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
 
 use super::Config;
 use super::keys::KEYS;
-use super::named::{self, BRIDGE, DIVERT, Field, QUEUE};
+use super::named::{self, BRIDGE, DIVERT, Field, GRANTS, QUEUE, USER};
 
 const ADDRESS_SETTINGS: &str = "address-settings";
 const QUEUES: &str = "queues";
 const DIVERTS: &str = "diverts";
 const BRIDGES: &str = "bridges";
-const TABLES: [&str; 7] = ["listen", "journal", "limits", ADDRESS_SETTINGS, QUEUES, DIVERTS, BRIDGES];
+const USERS: &str = "users";
+const SECURITY_SETTINGS: &str = "security-settings";
+const TABLES: &[&str] =
+    &["listen", "journal", "limits", "tls", ADDRESS_SETTINGS, QUEUES, DIVERTS, BRIDGES, USERS, SECURITY_SETTINGS];
 
 type Name<'a> = Spanned<DeString<'a>>;
 type Item<'a> = Spanned<DeValue<'a>>;
@@ -53,6 +57,17 @@ pub fn parse(path: &Path, text: &str) -> Result<Config> {
                     config.bridges.push(file.bridge(name, keys)?);
                 }
             }
+            USERS => {
+                for (name, keys) in file.table(name, item)? {
+                    config.users.push(file.user(name, keys)?);
+                }
+            }
+            SECURITY_SETTINGS => {
+                for (pattern, keys) in file.table(name, item)? {
+                    let grants = file.named(SECURITY_SETTINGS, pattern, keys, GRANTS, Grants::default())?;
+                    config.security_settings.push((pattern.get_ref().to_string(), grants));
+                }
+            }
             table if TABLES.contains(&table) => {
                 for (name, item) in file.table(name, item)? {
                     file.set(&mut config, &format!("{table}.{name}"), name, item)?;
@@ -61,7 +76,12 @@ pub fn parse(path: &Path, text: &str) -> Result<Config> {
             key => file.set(&mut config, key, name, item)?,
         }
     }
-    config.data_dir = path.parent().unwrap_or(path).join(&config.data_dir);
+    let (tls, bridges) = (&mut config.tls, config.bridges.iter_mut().map(|bridge| &mut bridge.tls));
+    let files = [&mut tls.cert_file, &mut tls.key_file, &mut tls.client_ca_file].into_iter();
+    let files = files.chain(bridges.flat_map(|tls| [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file]));
+    for relative in files.flatten().chain([&mut config.data_dir]) {
+        *relative = path.parent().unwrap_or(path).join(&relative);
+    }
     Ok(config)
 }
 
@@ -73,7 +93,7 @@ struct File<'a> {
 impl File<'_> {
     fn set(&self, config: &mut Config, key: &str, name: &Name, item: &Item) -> Result<()> {
         let Some(known) = KEYS.iter().find(|known| known.name == key) else {
-            let valid = KEYS.iter().map(|known| known.name).chain(TABLES);
+            let valid = KEYS.iter().map(|known| known.name).chain(TABLES.iter().copied());
             return Err(self.refusal(name, &SettingError::unknown_key(key, valid)));
         };
         (known.set)(config, &self.value(name, item)?).map_err(|problem| self.error(name, format!("{key}: {problem}")))
@@ -110,10 +130,20 @@ impl File<'_> {
         if bridge.queue.is_empty() || bridge.target.is_empty() {
             return Err(self.error(name, format!("the bridge {name} needs both queue and url")));
         }
+        if !bridge.is_tls && bridge.tls != ClientTls::default() {
+            return Err(self.error(name, format!("the bridge {name} names files for TLS, so its url must be amqps://")));
+        }
         if bridge.address.is_empty() {
             bridge.address = bridge.queue.clone();
         }
         Ok(bridge)
+    }
+
+    fn user(&self, name: &Name, keys: &Item) -> Result<UserSpec> {
+        if name.get_ref().contains(|c: char| c == ':' || c.is_control()) {
+            return Err(self.error(name, "a user's name cannot hold a colon or a control character"));
+        }
+        self.named(USERS, name, keys, USER, UserSpec { name: name.get_ref().to_string(), ..UserSpec::default() })
     }
 
     /// Reads the keys of `[kind.name]` into `target`.
@@ -156,8 +186,20 @@ impl File<'_> {
     fn syntax_error(&self, error: &toml::de::Error) -> Error {
         let line = self.line_at(error.span().map_or(0, |span| span.start));
         let source = self.text.lines().nth(line - 1).unwrap_or_default().trim();
-        // A URL may hold a password.
-        let source = source.split_inclusive("://").next().unwrap_or_default();
+        // A value may be a password, a key, or a URL with one. So may a line that has no key.
+        let is_secret =
+            ["://", "pass", "secret", "argon2", "key"].iter().any(|mark| source.to_lowercase().contains(mark));
+        let source = match source.find('=') {
+            _ if source.starts_with('[') && !source.contains("://") => source,
+            Some(equals) if !source[..equals].contains(['$', ':']) => {
+                if is_secret {
+                    &source[..=equals]
+                } else {
+                    source
+                }
+            }
+            _ => return anyhow!("{}, line {line}: {}", self.path.display(), error.message()),
+        };
         let excerpt: String = source.chars().filter(|c| !c.is_control()).take(80).collect();
         anyhow!("{}, line {line}: {}, in: {excerpt}", self.path.display(), error.message())
     }

@@ -2,6 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::Value;
 use spillway_access::Origin;
@@ -39,6 +40,14 @@ keys! {
     "journal.file-size" => broker.journal_file_size, read::size_in(64 << 10..=1 << 30);
     "journal.compact-min-files" => broker.compact_min_files, read::count_in(0..=1_000_000);
     "journal.compact-percentage" => broker.compact_percentage, read::count_in(0..=100);
+    "tls.cert-file" => tls.cert_file, file;
+    "tls.key-file" => tls.key_file, file;
+    "tls.client-ca-file" => tls.client_ca_file, file;
+    "tls.require-client-cert" => tls.require_client_cert, read::flag;
+    "tls.allow-plaintext" => tls.allow_plaintext, read::flag;
+    "limits.connections" => gate.connections, count;
+    "limits.connections-per-user" => gate.connections_per_user, count;
+    "limits.handshake-timeout" => gate.handshake_timeout, timeout;
     "limits.amqp-idle-timeout" => amqp_idle_timeout, read::time_of_at_least(0);
     "limits.producers" => broker.max_producers, read::count_in(0..=10_000_000);
     "limits.producer-expiry" => broker.producer_expiry, read::time_of_at_least(100);
@@ -57,6 +66,21 @@ impl Key {
 fn folder(value: &Value) -> Result<PathBuf, BadValue> {
     let path = value.as_str().filter(|path| !path.is_empty());
     path.map(PathBuf::from).ok_or_else(|| BadValue::new("a folder's path", value))
+}
+
+/// An error never shows the value, which may be a key that was pasted in.
+pub fn file(value: &Value) -> Result<Option<PathBuf>, BadValue> {
+    let path = value.as_str().filter(|path| !path.is_empty() && !path.contains("-----BEGIN"));
+    path.map(|path| Some(path.into())).ok_or_else(|| BadValue::new("a file's path", &"something else".into()))
+}
+
+fn count(value: &Value) -> Result<usize, BadValue> {
+    read::count_in(1..=10_000_000)(value).map(|count| count as usize)
+}
+
+fn timeout(value: &Value) -> Result<Duration, BadValue> {
+    const DAY: u64 = 24 * 3_600_000;
+    read::time_of_at_least(100)(value).map(|millis| Duration::from_millis(millis.min(DAY)))
 }
 
 pub fn socket_address(value: &Value) -> Result<SocketAddr, BadValue> {

@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
-use spillway_access::Origin;
-use spillway_broker::{Backend, QueueSpec};
+use spillway_access::{Origin, ServerTlsFiles, UserSpec};
+use spillway_broker::{Backend, QueueSpec, Security};
+use spillway_settings::{Grants, Permissions};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use self::keys::KEYS;
@@ -51,6 +52,10 @@ pub struct Config {
     pub amqp_idle_timeout: u64,
     pub allow_anonymous: bool,
     pub allowed_origins: Vec<Origin>,
+    pub users: Vec<UserSpec>,
+    pub security_settings: Vec<(String, Grants)>,
+    pub tls: ServerTlsFiles,
+    pub gate: spillway_access::Limits,
     pub backend: Backend,
     pub queues: Vec<(String, QueueSpec)>,
     pub bridges: Vec<spillway_protocol::BridgeSpec>,
@@ -68,6 +73,10 @@ impl Default for Config {
             amqp_idle_timeout: 60_000,
             allow_anonymous: false,
             allowed_origins: Vec::new(),
+            users: Vec::new(),
+            security_settings: Vec::new(),
+            tls: ServerTlsFiles::default(),
+            gate: spillway_access::Limits::default(),
             backend: Backend::Auto,
             queues: Vec::new(),
             bridges: Vec::new(),
@@ -107,6 +116,20 @@ impl Config {
         file::parse(path, &text).map(|config| Self { text, ..config })
     }
 
+    /// The file as a running broker reads it again.
+    pub fn reloaded(path: &Path, text: String) -> Result<Self> {
+        let mut config = Self::from_text(path, text)?;
+        config.apply_variables(|name| env::var_os(name))?;
+        Ok(config)
+    }
+
+    pub fn security(&self) -> Security {
+        Security {
+            roles_of_users: self.users.iter().map(|user| (user.name.clone(), user.roles.clone())).collect(),
+            permissions: Permissions::new(self.security_settings.clone()),
+        }
+    }
+
     /// Only known names are looked up, since Kubernetes sets variables such as `SPILLWAY_PORT` itself.
     fn apply_variables(&mut self, variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Result<()> {
         for key in KEYS {
@@ -135,17 +158,20 @@ impl Config {
         Ok(())
     }
 
-    /// Any login is accepted, so being reachable from other machines has to be asked for.
+    /// Without users any login is accepted, so being reachable from other machines has to be asked for.
     pub fn check_exposure(&self) -> Result<()> {
-        for (name, address) in [("stomp", self.stomp), ("amqp", self.amqp), ("admin", self.admin)] {
-            if !self.allow_anonymous && !address.ip().is_loopback() {
-                bail!(
-                    "listen.{name} is {address}, which would let anyone on the network in without a password. \
-                     Listen on 127.0.0.1, or set allow-anonymous = true (or SPILLWAY_ALLOW_ANONYMOUS=true)"
-                );
-            }
+        match self.exposed_listener() {
+            Some((name, address)) if self.users.is_empty() && !self.allow_anonymous => bail!(
+                "listen.{name} is {address}, which would let anyone on the network in without a password. Add a user \
+                 under [users.NAME], listen on 127.0.0.1, or set allow-anonymous = true (or SPILLWAY_ALLOW_ANONYMOUS=true)"
+            ),
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    pub fn exposed_listener(&self) -> Option<(&'static str, SocketAddr)> {
+        let listeners = [("stomp", self.stomp), ("amqp", self.amqp), ("admin", self.admin)];
+        listeners.into_iter().find(|(_, address)| !address.ip().is_loopback())
     }
 }
 

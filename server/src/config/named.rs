@@ -1,11 +1,14 @@
-//! The keys of the tables that a user names: `[queues.NAME]`, `[diverts.NAME]` and `[bridges.NAME]`.
+//! The keys of the tables that a user names: queues, diverts, bridges, users and security settings.
 
 use anyhow::Context;
 use serde_json::Value;
+use spillway_access::{PasswordHash, UserSpec};
 use spillway_broker::{Divert, QueueSpec, Selector};
 use spillway_client::{Endpoint, SCHEMES};
 use spillway_protocol::BridgeSpec;
-use spillway_settings::{BadValue, RoutingType, is_pattern, read};
+use spillway_settings::{BadValue, Grants, Permission, RoutingType, is_pattern, read};
+
+use super::keys::file;
 
 pub struct Field<T> {
     pub name: &'static str,
@@ -49,18 +52,48 @@ pub const BRIDGE: &[Field<BridgeSpec>] = &[
     Field { name: "queue", set: |bridge, value| Ok(name(value).map(|queue| bridge.queue = queue)?) },
     Field { name: "address", set: |bridge, value| Ok(destination(value).map(|address| bridge.address = address)?) },
     Field { name: "url", set: set_target },
+    Field { name: "ca-file", set: |bridge, value| Ok(file(value).map(|path| bridge.tls.ca_file = path)?) },
+    Field { name: "cert-file", set: |bridge, value| Ok(file(value).map(|path| bridge.tls.cert_file = path)?) },
+    Field { name: "key-file", set: |bridge, value| Ok(file(value).map(|path| bridge.tls.key_file = path)?) },
 ];
+
+pub const USER: &[Field<UserSpec>] = fields! {
+    "password-hash" => password_hash = |value| Some(password_hash(value)?);
+    "roles" => roles = |value| roles(value)?;
+};
+
+macro_rules! grants {
+    ($($permission:ident),+) => {
+        &[$(Field {
+            name: Permission::$permission.as_str(),
+            set: |grants, value| Ok(roles(value).map(|roles| grants.set(Permission::$permission, roles))?),
+        }),+]
+    };
+}
+
+pub const GRANTS: &[Field<Grants>] = grants!(Send, Consume, Browse, Create, Delete);
+
+/// An error never shows the value, which may be the password itself.
+fn password_hash(value: &Value) -> anyhow::Result<PasswordHash> {
+    let hash = value.as_str().and_then(|text| PasswordHash::parse(text.trim()));
+    hash.context("expected what `spillway user hash` prints, which begins with $argon2id$")
+}
+
+fn roles(value: &Value) -> Result<Vec<String>, BadValue> {
+    let role = |item: &Value| item.as_str().filter(|role| !role.is_empty() && !role.contains(',')).map(String::from);
+    let roles = value.as_array().and_then(|items| items.iter().map(role).collect());
+    roles.ok_or_else(|| BadValue::new("a list of roles, such as [\"orders\", \"admin\"]", value))
+}
 
 /// An error never shows the value, which may hold a password.
 fn set_target(bridge: &mut BridgeSpec, value: &Value) -> anyhow::Result<()> {
-    let endpoint =
-        value.as_str().filter(|url| url.starts_with("amqp://")).and_then(|url| Endpoint::parse(url, SCHEMES).ok());
+    let forms = "expected amqp://HOST:PORT or amqp://USER:PASSWORD@HOST:PORT, with the login percent-encoded; \
+                 amqps:// is the same with TLS";
+    let (scheme, authority) = value.as_str().and_then(|url| url.split_once("://")).context(forms)?;
     // A `/`, `?` or `#` in a password would make its start the port, which is shown.
-    let has_only_authority = value
-        .as_str()
-        .is_some_and(|url| !url.trim_start_matches("amqp://").trim_end_matches('/').contains(['/', '?', '#']));
-    let forms = "expected amqp://HOST:PORT or amqp://USER:PASSWORD@HOST:PORT, with the login percent-encoded";
-    let endpoint = endpoint.filter(|_| has_only_authority).context(forms)?;
+    let is_valid = matches!(scheme, "amqp" | "amqps") && !authority.trim_end_matches('/').contains(['/', '?', '#']);
+    let endpoint = Endpoint::parse(&format!("amqp://{authority}"), SCHEMES).ok().filter(|_| is_valid).context(forms)?;
+    bridge.is_tls = scheme == "amqps";
     (bridge.target, bridge.login) = (endpoint.address, endpoint.login);
     Ok(())
 }

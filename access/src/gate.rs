@@ -1,0 +1,273 @@
+//! The users and certificates of the moment, and the way of one connection from its socket to its login.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use tokio::net::TcpStream;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{sleep_until, timeout_at};
+use tokio_util::either::Either;
+
+use crate::guesses::Guesses;
+use crate::password::{Fingerprint, PasswordHash, Verifier};
+use crate::tls::{ServerTls, Stream, starts_tls};
+
+/// Every refused password is answered after this long, so that its timing does not say whether the user exists.
+const REFUSAL_DELAY: Duration = Duration::from_secs(1);
+/// So many connections past the limit are told why they are refused, and have so long to ask. Others are just closed.
+const OVERFLOW: usize = 16;
+const OVERFLOW_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub connections: usize,
+    pub connections_per_user: usize,
+    pub handshake_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits { connections: 100_000, connections_per_user: 50_000, handshake_timeout: Duration::from_secs(30) }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct UserSpec {
+    pub name: String,
+    /// Without one, only a client certificate logs the user in.
+    pub password_hash: Option<PasswordHash>,
+    pub roles: Vec<String>,
+}
+
+pub struct User {
+    pub name: String,
+    pub roles: Vec<String>,
+    verifier: Option<Arc<Verifier>>,
+}
+
+impl User {
+    pub fn has_role(&self, role: &str) -> bool {
+        self.roles.iter().any(|own| own == role)
+    }
+
+    pub fn has_password_of(&self, other: &User) -> bool {
+        self.verifier.as_ref().map(|own| &own.hash) == other.verifier.as_ref().map(|other| &other.hash)
+    }
+}
+
+/// Not `Debug`, so that it cannot end up in a log.
+pub struct Password {
+    pub user: String,
+    pub password: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Denied {
+    #[error("this broker needs a user and password, or the client certificate of a user")]
+    NoLogin,
+    #[error("the user or password is wrong")]
+    WrongLogin,
+    #[error("too many wrong passwords for this user have come from this address; try again in a few seconds")]
+    TooManyGuesses,
+    #[error("this port needs TLS")]
+    NeedsTls,
+    #[error("the broker has its limit of {0} connections (limits.connections, or the limit on open files)")]
+    Crowded(usize),
+    #[error("this user has its limit of {0} connections (limits.connections-per-user)")]
+    UserCrowded(usize),
+}
+
+pub struct Gate {
+    limits: Limits,
+    places: Arc<Semaphore>,
+    overflow: Arc<Semaphore>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// `None` lets anybody in. It never comes back, so removing the last user cannot open the broker.
+    users: Option<HashMap<String, Arc<User>>>,
+    tls: Option<ServerTls>,
+    guesses: Guesses,
+    seats: HashMap<String, usize>,
+}
+
+impl Gate {
+    pub fn new(limits: Limits) -> Arc<Gate> {
+        let (places, overflow) = (Arc::new(Semaphore::new(limits.connections)), Arc::new(Semaphore::new(OVERFLOW)));
+        Arc::new(Gate { limits, places, overflow, state: Mutex::default() })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder of the lock panics")
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    pub fn has_users(&self) -> bool {
+        self.state().users.is_some()
+    }
+
+    pub fn user(&self, name: &str) -> Option<Arc<User>> {
+        self.state().users.as_ref()?.get(name).cloned()
+    }
+
+    pub fn set_users(&self, specs: &[UserSpec]) {
+        let users = specs.iter().cloned().map(|UserSpec { name, password_hash, roles }| {
+            // An unchanged hash keeps its verdicts.
+            let known = self.user(&name).and_then(|user| user.verifier.clone());
+            let verifier = password_hash
+                .map(|hash| known.filter(|known| known.hash == hash).unwrap_or_else(|| Arc::new(Verifier::new(hash))));
+            (name.clone(), Arc::new(User { name, roles, verifier }))
+        });
+        let users = HashMap::from_iter(users);
+        if self.has_users() || !users.is_empty() {
+            self.state().users = Some(users);
+        }
+    }
+
+    /// Connections that are open keep what they agreed on.
+    pub fn set_tls(&self, tls: ServerTls) {
+        self.state().tls = Some(tls);
+    }
+
+    /// Begins the visit of a messaging client. `None` says to close its socket at once.
+    pub fn admit(self: &Arc<Self>, source: IpAddr) -> Option<Visit> {
+        let visit = self.visit(source);
+        if let Ok(place) = self.places.clone().try_acquire_owned() {
+            return Some(Visit { _place: Some(place), ..visit });
+        }
+        Some(Visit {
+            _place: Some(self.overflow.clone().try_acquire_owned().ok()?),
+            obstacle: Some(Denied::Crowded(self.limits.connections)),
+            deadline: Instant::now() + OVERFLOW_PATIENCE,
+            ..visit
+        })
+    }
+
+    /// A visit that does not count as a messaging connection.
+    pub fn visit(self: &Arc<Self>, source: IpAddr) -> Visit {
+        let deadline = Instant::now() + self.limits.handshake_timeout;
+        Visit { gate: self.clone(), source, deadline, is_tls: false, certified: None, obstacle: None, _place: None }
+    }
+
+    async fn check(&self, source: IpAddr, Password { user, password }: Password) -> Result<Arc<User>, Denied> {
+        let began = Instant::now();
+        let (name, guess) = (Fingerprint::of(user.as_bytes()), Fingerprint::of(&password));
+        let is_allowed = self.state().guesses.allow(source, name, guess, began);
+        if is_allowed
+            && let Some(user) = self.user(&user)
+            && let Some(verifier) = &user.verifier
+            && verifier.accepts(password).await
+            // The file may have changed meanwhile.
+            && let Some(current) = self.user(&user.name).filter(|current| current.has_password_of(&user))
+        {
+            return Ok(current);
+        }
+        sleep_until((began + REFUSAL_DELAY).into()).await;
+        Err(if is_allowed { Denied::WrongLogin } else { Denied::TooManyGuesses })
+    }
+
+    fn seat(self: Arc<Self>, user: Option<Arc<User>>) -> Result<Seat, Denied> {
+        if let Some(user) = &user {
+            let mut state = self.state();
+            let taken = state.seats.entry(user.name.clone()).or_default();
+            if *taken >= self.limits.connections_per_user {
+                return Err(Denied::UserCrowded(self.limits.connections_per_user));
+            }
+            *taken += 1;
+        }
+        Ok(Seat { gate: self, user: user.map(|user| user.name.clone()) })
+    }
+}
+
+/// One connection, for as long as it is open.
+pub struct Visit {
+    gate: Arc<Gate>,
+    pub source: IpAddr,
+    /// By when it must have logged in.
+    pub deadline: Instant,
+    pub is_tls: bool,
+    /// The common name of its client certificate.
+    certified: Option<String>,
+    /// Why it cannot log in, whoever it is. It is let that far so that it can be told in its own protocol.
+    pub obstacle: Option<Denied>,
+    _place: Option<OwnedSemaphorePermit>,
+}
+
+impl Visit {
+    /// Does the TLS handshake, if the broker has a certificate and the client begins one.
+    pub async fn secure(&mut self, socket: TcpStream) -> io::Result<Stream> {
+        let Some(tls) = self.gate.state().tls.clone() else { return Ok(Either::Left(socket)) };
+        let deadline = self.deadline.into();
+        if !timeout_at(deadline, starts_tls(&socket)).await?? {
+            self.obstacle = self.obstacle.take().or((!tls.allows_plaintext).then_some(Denied::NeedsTls));
+            return Ok(Either::Left(socket));
+        }
+        let (stream, certified) = timeout_at(deadline, tls.accept(socket)).await??;
+        (self.is_tls, self.certified) = (true, certified);
+        Ok(stream)
+    }
+
+    pub fn has_users(&self) -> bool {
+        self.gate.has_users()
+    }
+
+    pub fn knows(&self, user: &str) -> bool {
+        self.gate.user(user).is_some()
+    }
+
+    /// The user that its client certificate names.
+    pub fn certified_user(&self) -> Option<Arc<User>> {
+        self.gate.user(self.certified.as_ref()?)
+    }
+
+    /// Goes by the password, or without one by the certificate. A broker without users takes anybody, as nobody.
+    pub fn identify(
+        &self,
+        password: Option<Password>,
+    ) -> impl Future<Output = Result<Option<Arc<User>>, Denied>> + Send + use<> {
+        let (gate, source) = (self.gate.clone(), self.source);
+        let (obstacle, certified) = (self.obstacle.clone(), self.certified_user());
+        async move {
+            match (obstacle, password) {
+                (Some(obstacle), _) => Err(obstacle),
+                _ if !gate.has_users() => Ok(None),
+                (_, Some(password)) => gate.check(source, password).await.map(Some),
+                (_, None) => certified.map(Some).ok_or(Denied::NoLogin),
+            }
+        }
+    }
+
+    /// As [`identify`](Self::identify), and counts the connection as one of its user's.
+    pub fn log_in(&self, password: Option<Password>) -> impl Future<Output = Result<Seat, Denied>> + Send + use<> {
+        let (gate, identified) = (self.gate.clone(), self.identify(password));
+        async move { gate.seat(identified.await?) }
+    }
+}
+
+/// Counts against its user's limit until it is dropped.
+pub struct Seat {
+    gate: Arc<Gate>,
+    pub user: Option<String>,
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut state = self.gate.state();
+        if let Some(user) = &self.user
+            && let Some(taken) = state.seats.get_mut(user)
+        {
+            *taken -= 1;
+            if *taken == 0 {
+                state.seats.remove(user);
+            }
+        }
+    }
+}
