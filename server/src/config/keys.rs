@@ -1,6 +1,7 @@
 //! Every key outside the tables that a user names. A row here serves both the file and the environment.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -48,6 +49,7 @@ keys! {
     "limits.connections" => gate.connections, count;
     "limits.connections-per-user" => gate.connections_per_user, count;
     "limits.handshake-timeout" => gate.handshake_timeout, timeout;
+    "limits.http-body-size" => http_body_size, size_in(1 << 10..=1 << 30);
     "limits.amqp-idle-timeout" => amqp_idle_timeout, read::time_of_at_least(0);
     "limits.producers" => broker.max_producers, read::count_in(0..=10_000_000);
     "limits.producer-expiry" => broker.producer_expiry, read::time_of_at_least(100);
@@ -76,6 +78,10 @@ pub fn file(value: &Value) -> Result<Option<PathBuf>, BadValue> {
 
 fn count(value: &Value) -> Result<usize, BadValue> {
     read::count_in(1..=10_000_000)(value).map(|count| count as usize)
+}
+
+fn size_in(range: RangeInclusive<u64>) -> impl Fn(&Value) -> Result<usize, BadValue> {
+    move |value| read::size_in(range.clone())(value).map(|size| size as usize)
 }
 
 fn timeout(value: &Value) -> Result<Duration, BadValue> {

@@ -50,6 +50,7 @@ pub struct Config {
     pub admin: SocketAddr,
     /// Milliseconds. 0 is none.
     pub amqp_idle_timeout: u64,
+    pub http_body_size: usize,
     pub allow_anonymous: bool,
     pub allowed_origins: Vec<Origin>,
     pub users: Vec<UserSpec>,
@@ -71,6 +72,7 @@ impl Default for Config {
             amqp: (Ipv4Addr::LOCALHOST, 5672).into(),
             admin: (Ipv4Addr::LOCALHOST, 8161).into(),
             amqp_idle_timeout: 60_000,
+            http_body_size: 1 << 20,
             allow_anonymous: false,
             allowed_origins: Vec::new(),
             users: Vec::new(),
