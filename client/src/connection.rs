@@ -1,23 +1,23 @@
 //! Moves bytes between a non-blocking socket and a protocol.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::net::{self, ToSocketAddrs};
+use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use mio::net::TcpStream;
+use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 
 use crate::endpoint::Endpoint;
+use crate::input::{BATCH_BYTES, Input};
 use crate::protocol::{Event, Protocol};
+use crate::stream::{CONNECT_TIMEOUT, Stream};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Makes system calls rare, and still fits in the processor's cache.
-const BATCH_BYTES: usize = 256 * 1024;
+const TLS_ALERT: [u8; 2] = [0x15, 0x03];
 
 pub struct Connection {
     pub protocol: Box<dyn Protocol>,
-    socket: TcpStream,
+    stream: Stream,
     input: Input,
     /// How much of the protocol's output the socket has taken.
     written: usize,
@@ -32,15 +32,15 @@ impl Connection {
     /// Blocks until the broker has accepted the login.
     pub fn open(endpoint: &Endpoint, client_id: Option<&str>, registry: &Registry, token: Token) -> Result<Connection> {
         let mut protocol = endpoint.protocol();
-        let mut input = Input { bytes: vec![0; 4096], start: 0, end: 0 };
+        let mut input = Input::new();
         protocol.connect(endpoint, client_id);
-        let socket = handshake(endpoint, &mut *protocol, &mut input);
-        let mut socket = socket.with_context(|| format!("cannot connect to {endpoint}"))?;
-        registry.register(&mut socket, token, Interest::READABLE | Interest::WRITABLE)?;
+        let stream = handshake(endpoint, &mut *protocol, &mut input);
+        let stream = stream.with_context(|| format!("cannot connect to {endpoint}"))?;
+        registry.register(&mut SourceFd(&stream.socket.as_raw_fd()), token, Interest::READABLE | Interest::WRITABLE)?;
         let silent_for = Duration::ZERO;
         Ok(Connection {
             protocol,
-            socket,
+            stream,
             input,
             written: 0,
             readable: false,
@@ -84,7 +84,7 @@ impl Connection {
         if !self.is_readable() {
             return Ok(());
         }
-        match self.input.fill(&mut self.socket) {
+        match self.input.fill(&mut self.stream) {
             Ok(0) => bail!("the broker closed the connection"),
             // A short read emptied the socket, which saves the call that would say so.
             Ok(_) => (self.readable, self.silent_for) = (self.input.is_full(), Duration::ZERO),
@@ -103,8 +103,8 @@ impl Connection {
     pub fn flush(&mut self) {
         self.protocol.flush();
         let output = self.protocol.output();
-        while self.writable && self.written < output.len() {
-            match self.socket.write(&output[self.written..]) {
+        while self.writable && (self.written < output.len() || self.stream.has_unsent()) {
+            match self.stream.write(&output[self.written..]) {
                 Ok(bytes) => self.written += bytes,
                 Err(error) => {
                     self.writable = false;
@@ -120,60 +120,22 @@ impl Connection {
     }
 }
 
-fn handshake(endpoint: &Endpoint, protocol: &mut dyn Protocol, input: &mut Input) -> Result<TcpStream> {
-    let mut socket = Err(io::Error::other("the host has no address"));
-    for address in endpoint.address.to_socket_addrs()? {
-        socket = socket.or_else(|_| net::TcpStream::connect_timeout(&address, CONNECT_TIMEOUT));
-    }
-    let mut socket = socket?;
-    socket.set_nodelay(true)?;
-    socket.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+fn handshake(endpoint: &Endpoint, protocol: &mut dyn Protocol, input: &mut Input) -> Result<Stream> {
+    let mut stream = Stream::connect(endpoint)?;
     loop {
-        socket.write_all(&std::mem::take(protocol.output()))?;
+        // A failure is left for the read to report, after the broker's reason.
+        let _ = stream.write_all(&std::mem::take(protocol.output()));
+        ensure!(!input.unread().starts_with(&TLS_ALERT), "this port needs TLS: use stomps:// or amqps://");
         match input.next_event(protocol)? {
             Some(Event::Connected) => break,
             Some(_) => {}
-            None => match input.fill(&mut socket) {
+            None => match input.fill(&mut stream) {
                 Ok(0) => bail!("the connection was closed before the login was answered"),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => bail!("no answer in {CONNECT_TIMEOUT:?}"),
                 other => drop(other?),
             },
         }
     }
-    socket.set_nonblocking(true)?;
-    Ok(TcpStream::from_std(socket))
-}
-
-/// Received bytes, of which `start..end` are not yet decoded.
-struct Input {
-    bytes: Vec<u8>,
-    start: usize,
-    end: usize,
-}
-
-impl Input {
-    fn is_full(&self) -> bool {
-        self.end == self.bytes.len()
-    }
-
-    /// Grows only under traffic or for a large frame, so that thousands of quiet connections stay cheap.
-    fn fill(&mut self, socket: &mut impl Read) -> io::Result<usize> {
-        if self.is_full() && (self.start == 0 || self.bytes.len() < BATCH_BYTES) {
-            self.bytes.resize(self.bytes.len() * 2, 0);
-        }
-        if self.start > 0 {
-            self.bytes.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
-        }
-        let count = socket.read(&mut self.bytes[self.end..])?;
-        self.end += count;
-        Ok(count)
-    }
-
-    #[inline]
-    fn next_event<'a>(&'a mut self, protocol: &'a mut dyn Protocol) -> Result<Option<Event<'a>>> {
-        let Some((event, taken)) = protocol.next_event(&self.bytes[self.start..self.end])? else { return Ok(None) };
-        self.start += taken;
-        Ok(Some(event))
-    }
+    stream.socket.set_nonblocking(true)?;
+    Ok(stream)
 }

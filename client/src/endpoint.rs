@@ -1,11 +1,14 @@
 //! Where a broker is, and how to log in to it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
+use rustls::ClientConfig;
 use url::Url;
 
+use crate::login::LoginArgs;
 use crate::protocol::{Amqp, Protocol, Stomp};
 
 /// The protocol that a URL names.
@@ -22,6 +25,9 @@ pub const SCHEMES: &[Scheme] = &[
 
 pub struct Endpoint {
     scheme: &'static Scheme,
+    is_tls: bool,
+    /// Set by [`with`](Self::with), once for all connections.
+    pub(crate) tls: Option<Arc<ClientConfig>>,
     pub host: String,
     /// `host:port`
     pub address: String,
@@ -37,24 +43,37 @@ impl Endpoint {
 
     pub fn parse(text: &str, schemes: &'static [Scheme]) -> Result<Endpoint> {
         let url = Url::parse(text)?;
-        let scheme = schemes.iter().find(|scheme| scheme.name == url.scheme());
+        let named = |name| schemes.iter().find(|scheme| Some(scheme.name) == name);
+        let with_tls = named(url.scheme().strip_suffix("+ssl").or(url.scheme().strip_suffix('s')));
+        let scheme = with_tls.or(named(Some(url.scheme())));
         let scheme = scheme.with_context(|| format!("the scheme {:?} is not supported", url.scheme()))?;
         let host = url.host_str().context("the host is missing")?;
         let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
         Ok(Endpoint {
             scheme,
+            is_tls: with_tls.is_some(),
+            tls: None,
             host: host.to_owned(),
             address: format!("{host}:{}", url.port().unwrap_or(scheme.default_port)),
             login: (!url.username().is_empty()).then(|| (decode(url.username()), decode(url.password().unwrap_or("")))),
             virtual_host: url.path().strip_prefix('/').filter(|name| !name.is_empty()).map(decode),
         })
     }
+
+    pub(crate) fn with(self, args: &LoginArgs) -> Result<Endpoint> {
+        let tls = self.is_tls.then(|| args.tls().load()).transpose()?;
+        Ok(Endpoint { tls, login: args.login(self.login)?, ..self })
+    }
+
+    pub(crate) fn has_certificate(&self) -> bool {
+        self.tls.as_ref().is_some_and(|config| config.client_auth_cert_resolver.has_certs())
+    }
 }
 
 /// Leaves out the login, so that it is safe in messages.
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}://{}", self.scheme.name, self.address)
+        write!(f, "{}{}://{}", self.scheme.name, if self.is_tls { "s" } else { "" }, self.address)
     }
 }
 
@@ -72,6 +91,8 @@ mod tests {
     #[test]
     fn the_scheme_picks_the_port() {
         assert_eq!(Endpoint::parse("amqp://host", SCHEMES).unwrap().to_string(), "amqp://host:5672");
+        assert_eq!(Endpoint::parse("amqps://host", SCHEMES).unwrap().to_string(), "amqps://host:5672");
+        assert_eq!(Endpoint::parse("stomp+ssl://host", SCHEMES).unwrap().to_string(), "stomps://host:61613");
     }
 
     #[test]

@@ -5,14 +5,17 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::endpoint::{Endpoint, SCHEMES, Scheme};
+use crate::login::LoginArgs;
 use crate::protocol::Header;
 
 #[derive(clap::Args)]
 pub struct BrokerFlag {
-    /// The broker: stomp://[user:password@]host[:port], or the same with amqp://
+    /// The broker: stomp://[user:password@]host[:port], or the same with amqp://, or for TLS stomps:// or amqps://
     // Text until it is used, because clap would echo a bad value with its password.
     #[arg(long, env = "SPILLWAY_URL", hide_env_values = true, default_value = "stomp://127.0.0.1:61613")]
     url: String,
+    #[command(flatten)]
+    login: LoginArgs,
 }
 
 impl BrokerFlag {
@@ -22,7 +25,8 @@ impl BrokerFlag {
 
     pub fn endpoint_among(&self, schemes: &'static [Scheme]) -> Result<Endpoint> {
         Endpoint::parse(&self.url, schemes)
-            .context("--url must look like stomp://[user:password@]host[:port], or the same with amqp://")
+            .context("--url must look like stomp://[user:password@]host[:port], or the same with amqp://, stomps:// or amqps://")?
+.with(&self.login)
     }
 }
 

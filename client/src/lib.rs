@@ -3,14 +3,18 @@
 mod connection;
 mod endpoint;
 mod flags;
+mod input;
 mod interrupt;
+mod login;
 mod perf;
 mod protocol;
 mod receive;
 mod send;
 mod session;
+mod stream;
 
 pub use endpoint::{Endpoint, SCHEMES, Scheme};
+pub use login::LoginArgs;
 pub use perf::{PerfArgs, perf, perf_over};
 pub use protocol::{AckMode, Event, Header, IdleLimits, Incoming, Outgoing, Protocol, Subscription, Tag, Window};
 pub use receive::{ReceiveArgs, receive};

@@ -19,7 +19,8 @@ enum Step {
 
 pub struct Login {
     step: Step,
-    mechanism: &'static str,
+    /// In order of preference.
+    mechanisms: &'static [&'static str],
     response: String,
     hostname: String,
     client_id: Option<String>,
@@ -28,12 +29,13 @@ pub struct Login {
 impl Login {
     pub fn start(endpoint: &Endpoint, client_id: Option<&str>, out: &mut Vec<u8>) -> Login {
         out.extend_from_slice(SASL_HEADER);
-        let (mechanism, response) = match &endpoint.login {
-            Some((user, password)) => ("PLAIN", format!("\0{user}\0{password}")),
-            None => ("ANONYMOUS", String::new()),
+        let (mechanisms, response): (&[&str], _) = match &endpoint.login {
+            Some((user, password)) => (&["PLAIN"], format!("\0{user}\0{password}")),
+            None if endpoint.has_certificate() => (&["EXTERNAL", "ANONYMOUS"], String::new()),
+            None => (&["ANONYMOUS"], String::new()),
         };
         let hostname = endpoint.virtual_host.as_ref().unwrap_or(&endpoint.host).clone();
-        Login { step: Step::SaslHeader, mechanism, response, hostname, client_id: client_id.map(str::to_owned) }
+        Login { step: Step::SaslHeader, mechanisms, response, hostname, client_id: client_id.map(str::to_owned) }
     }
 
     pub fn is_done(&self) -> bool {
@@ -58,7 +60,8 @@ impl Login {
                 self.step = Step::Outcome;
             }
             (Step::Outcome, Some(Performative::SaslOutcome(outcome))) => {
-                ensure!(outcome.code != 1, "the broker refused the login");
+                let reason = if self.response.is_empty() { "" } else { ": the user or password is wrong" };
+                ensure!(outcome.code != 1, "the broker refused the login{reason}");
                 ensure!(outcome.code == 0, "the broker could not check the login (SASL code {})", outcome.code);
                 self.open(out);
                 self.step = Step::AmqpHeader;
@@ -69,9 +72,14 @@ impl Login {
     }
 
     fn log_in(&self, offered: Symbols, out: &mut Vec<u8>) -> Result<()> {
-        let mechanism = self.mechanism;
-        let remedy = if self.response.is_empty() { ": put a user and password in the URL" } else { "" };
-        ensure!(offered.contains(mechanism), "the broker does not offer SASL {mechanism}{remedy}");
+        let Some(mechanism) = self.mechanisms.iter().find(|mechanism| offered.contains(mechanism)) else {
+            let remedy = match self.mechanisms[0] {
+                "EXTERNAL" => ": it knows no user by the client certificate",
+                "ANONYMOUS" => ": give --user and a password",
+                _ => "",
+            };
+            bail!("the broker does not offer SASL {}{remedy}", self.mechanisms[0])
+        };
         let initial_response = Some(self.response.as_bytes());
         write_frame(out, 0, &SaslInit { mechanism: Symbol(mechanism), initial_response, hostname: None });
         Ok(())
