@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use spillway_settings::{PatternMap, is_pattern};
+use spillway_settings::{Grants, PatternMap, Permission, Permissions, is_pattern};
 
 fn naive_match(pattern: &[&str], name: &[&str]) -> bool {
     match (pattern, name) {
@@ -59,4 +59,57 @@ fn deep_and_ambiguous_patterns_neither_overflow_the_stack_nor_backtrack() {
 fn only_a_whole_word_is_a_wildcard() {
     assert!(is_pattern("a.*.b") && is_pattern("#"));
     assert!(!is_pattern("a*.b#") && !is_pattern(""));
+}
+
+fn consumable_by_role(matches: &BTreeMap<String, bool>) -> Permissions {
+    let grants = |is_granted: bool| {
+        let mut grants = Grants::default();
+        grants.set(Permission::Consume, Vec::from_iter(is_granted.then(|| "role".to_owned())));
+        grants
+    };
+    Permissions::new(matches.iter().map(|(pattern, &is_granted)| (pattern.clone(), grants(is_granted))).collect())
+}
+
+/// Every name of up to five words, one of which no pattern has.
+fn all_names() -> Vec<String> {
+    let mut names = Vec::from(["a", "b", "c"].map(String::from));
+    for index in 0..120 {
+        names.extend(["a", "b", "c"].map(|word| format!("{}.{word}", names[index])));
+    }
+    names
+}
+
+const MATCH: &str = "(DLQ\\.)?[ab*#](\\.[ab*#]){0,2}";
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_wildcard_is_allowed_only_if_all_that_it_matches_is(
+        matches in prop::collection::btree_map(MATCH, prop::bool::weighted(0.7), 1..6),
+        wildcard in MATCH,
+    ) {
+        let permissions = consumable_by_role(&matches);
+        let is_allowed = |name: &str| permissions.allow(&["role".to_owned()], Permission::Consume, name);
+        if is_allowed(&wildcard) {
+            let prefix = if wildcard.starts_with("DLQ.") { "DLQ." } else { "" };
+            for name in all_names().iter().map(|name| format!("{prefix}{name}")) {
+                prop_assert!(!naive_match(&words(&wildcard), &words(&name)) || is_allowed(&name), "{name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn only_the_most_specific_match_counts_and_dead_letters_go_by_their_origin() {
+    let matches =
+        [("#", false), ("a.#", true), ("a.b.*", false), ("*.eu", true), ("DLQ.a.own", false), ("DLQ.x", true)];
+    let permissions = consumable_by_role(&matches.map(|(pattern, is_granted)| (pattern.to_owned(), is_granted)).into());
+    let is_allowed = |name: &str| permissions.allow(&["role".to_owned()], Permission::Consume, name);
+    for name in ["a", "a.b", "a.*", "a.c.#", "*.eu", "DLQ.a.c", "DLQ.DLQ.a", "DLQ.x", "DLQ.a.c.*"] {
+        assert!(is_allowed(name), "{name}");
+    }
+    for name in ["b", "a.b.c", "a.#", "a.*.c", "#.eu", "DLQ.eu", "DLQ.a.own", "DLQ.a.*", "DLQ.a.b.c"] {
+        assert!(!is_allowed(name), "{name}");
+    }
 }

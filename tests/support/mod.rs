@@ -10,6 +10,7 @@ mod frame;
 mod payload;
 mod program;
 mod proxy;
+pub mod security;
 mod wait;
 mod ways;
 mod websocket;
