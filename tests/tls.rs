@@ -33,7 +33,8 @@ fn messages_of_any_size_and_websockets_pass_and_plaintext_is_told_why_not() {
     }
 
     let mut plain = Client::open(&broker.stomp);
-    assert_mentions(plain.refused(connect()).text(), &["needs TLS"]);
+    plain.write(&connect());
+    assert_mentions(plain.expect_error().text(), &["needs TLS"]);
     let mut peer = Peer::connect(&broker.amqp);
     peer.write_raw(AMQP_HEADER).write(&Open::default()).read_header();
     next!(peer, Open);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use spillway_broker::{LineId, Op, Refusal, TransactionId};
+use spillway_broker::{Code, LineId, Op, Refusal, TransactionId};
 
 use super::attach::Attached;
 use super::fault::Fault;
@@ -23,7 +23,7 @@ pub enum Answer {
     Open,
     Attach(LinkId, Box<Attached>),
     Echo(ChannelId, Option<LinkId>),
-    /// With `reports_refusal`, a refusal of the operation is the link's error.
+    /// With `reports_refusal`, a refusal of the operation is the link's error. A missing permission always is.
     Detach {
         link: LinkId,
         closed: bool,
@@ -112,7 +112,9 @@ impl Amqp {
                 Answer::Attach(link, attached) => self.write_attach(link, &attached, refusal),
                 Answer::Echo(channel, link) => self.write_flow(channel, link),
                 Answer::Detach { link, closed, reports_refusal } => {
-                    let fault = refusal.filter(|_| reports_refusal).map(|refusal| refusal.clone().into());
+                    let fault = refusal
+                        .filter(|refusal| reports_refusal || refusal.code == Code::NotAllowed)
+                        .map(|refusal| refusal.clone().into());
                     self.write_detach(link, closed, fault.as_ref());
                     self.links.remove(&link);
                 }
