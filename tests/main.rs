@@ -35,6 +35,7 @@ mod live_settings;
 mod logins;
 mod migrate_config;
 mod migrate_data;
+mod migrate_security;
 mod monitoring;
 mod operate;
 mod operator_browse;

@@ -15,7 +15,7 @@ fn import(folder: &Folder, xml: impl AsRef<[u8]>) -> Outcome {
 }
 
 /// The TOML and the warnings, once the first is known to be valid and to hold the second.
-fn imported(folder: &Folder, core: &str) -> (String, String) {
+pub fn imported(folder: &Folder, core: &str) -> (String, String) {
     let outcome = import(folder, broker_xml(core));
     let (warnings, toml) = (outcome.stderr.clone(), outcome.success());
     warnings.lines().for_each(|line| assert_mentions(&toml, &[&line.replacen("warning:", "# -", 1)]));
@@ -80,6 +80,7 @@ fn acceptors_and_bridges_never_open_more_than_they_did() {
     );
     assert_mentions(&toml, &["amqp = \"0.0.0.0:61616\"", "stomp = \"127.0.0.1:61613\"", "u:p%40ss@127.0.0.1:61617"]);
     assert_mentions(&warnings, &["\"secure\" is not carried over: it uses TLS", "CORE", "accepts any login"]);
+    assert_mentions(&toml, &["\n# [tls]\n# cert-file", "openssl pkcs12", "0.0.0.0:5671 under [listen]"]);
     assert!(!toml.contains("secret") && !toml.contains("\nallow-anonymous"), "{toml}");
 }
 

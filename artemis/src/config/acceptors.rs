@@ -18,10 +18,15 @@ impl<'a> Url<'a> {
         let address =
             address.trim().strip_prefix("tcp://").and_then(|rest| rest.trim_end_matches('/').rsplit_once(':'));
         let url = address.and_then(|(host, port)| Some(Url { host, port: port.parse().ok()?, parameters }));
-        let url = url.ok_or("its address is not tcp://HOST:PORT")?;
-        // Carrying it over would send in the clear what was encrypted.
-        let has_tls = url.parameter("sslEnabled").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
-        if has_tls { Err("it uses TLS") } else { Ok(url) }
+        url.ok_or("its address is not tcp://HOST:PORT")
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.is_on("sslEnabled")
+    }
+
+    fn is_on(&self, name: &str) -> bool {
+        self.parameter(name).is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
     }
 
     fn parameter(&self, name: &str) -> Option<&'a str> {
@@ -34,10 +39,11 @@ impl<'a> Url<'a> {
     }
 }
 
-pub fn add(core: &Element, out: &mut Output) {
-    let mut acceptors = Vec::new();
+pub fn add(core: &Element, has_users: bool, out: &mut Output) {
+    let (mut acceptors, mut with_tls) = (Vec::new(), Vec::new());
     for acceptor in core.entries("acceptors") {
         match Url::parse(&acceptor.text) {
+            Ok(url) if url.has_tls() => with_tls.push((acceptor, url)),
             Ok(url) => acceptors.push((acceptor, url)),
             Err(why) => out.leave_out(acceptor, acceptor.label(), why),
         }
@@ -54,7 +60,15 @@ pub fn add(core: &Element, out: &mut Output) {
             out.leave_out(acceptor, format!("{label} on port {}", url.port), why);
             continue;
         };
-        listen.set_text(key, &socket_address(acceptor, &url, out).to_string(), acceptor);
+        let address = socket_address(acceptor, &url, out);
+        if !address.ip().is_loopback() && !has_users {
+            let remedy = "add users, listen on 127.0.0.1, or set allow-anonymous = true";
+            out.warn(
+                acceptor,
+                format!("{label} is open to the network, so `serve` refuses to start until you {remedy}"),
+            );
+        }
+        listen.set_text(key, &address.to_string(), acceptor);
         protocols.retain(|protocol| !protocol.eq_ignore_ascii_case(key));
         if !protocols.is_empty() {
             out.leave_out(acceptor, format!("{} on {label}", protocols.join(", ")), "a port has one protocol");
@@ -68,20 +82,40 @@ pub fn add(core: &Element, out: &mut Output) {
     if !listen.is_empty() {
         out.add(listen, core);
     }
+    if !with_tls.is_empty() {
+        suggest_tls(&with_tls, out);
+    }
+}
+
+/// Listening on their ports before there is a certificate would take in the clear what was encrypted.
+fn suggest_tls(acceptors: &[(&Element, Url)], out: &mut Output) {
+    for (acceptor, url) in acceptors {
+        let why = format!(
+            "it uses TLS. Convert its key store to PEM with `openssl pkcs12 -nodes`, enable [tls] below, and put \
+             {}:{} under [listen]",
+            url.host, url.port
+        );
+        out.leave_out(acceptor, acceptor.label(), why);
+    }
+    let any_has = |name| acceptors.iter().any(|(_, url)| url.is_on(name));
+    let mut lines = vec!["[tls]", "cert-file = \"broker.pem\"", "key-file = \"broker.key\""];
+    if any_has("needClientAuth") || any_has("wantClientAuth") {
+        lines.push("client-ca-file = \"clients-ca.pem\"  # from the trust store");
+    }
+    lines.push(match any_has("needClientAuth") {
+        true => "require-client-cert = true",
+        false => "allow-plaintext = false  # true keeps the clients of acceptors without TLS",
+    });
+    out.add_commented(&lines);
 }
 
 /// A host's name is not looked up, since it may mean nothing on the machine that imports.
 fn socket_address(acceptor: &Element, url: &Url, out: &mut Output) -> SocketAddr {
     let (label, loopback) = (acceptor.label(), SocketAddr::from(([127, 0, 0, 1], url.port)));
-    let address = format!("{}:{}", url.host, url.port).parse().unwrap_or_else(|_| {
+    format!("{}:{}", url.host, url.port).parse().unwrap_or_else(|_| {
         if url.host != "localhost" {
             out.leave_out(acceptor, format!("the host {:?} of {label}", url.host), "put its IP address under [listen]");
         }
         loopback
-    });
-    if !address.ip().is_loopback() {
-        let remedy = "listen on 127.0.0.1, or set allow-anonymous = true";
-        out.warn(acceptor, format!("{label} is open to the network, so `serve` refuses to start until you {remedy}"));
-    }
-    address
+    })
 }

@@ -3,8 +3,11 @@
 mod acceptors;
 mod document;
 mod output;
+mod permissions;
+mod properties;
 mod routes;
 mod settings;
+mod users;
 
 use std::path::Path;
 
@@ -50,23 +53,18 @@ pub fn import_config(broker_xml: &Path, check: Check) -> Result<ImportedConfig> 
     let mut warnings = Vec::new();
     let core = document::read_core(broker_xml, &mut warnings)?;
     let mut out = Output::new(check, warnings);
-    warn_of_security(&core, &mut out);
     add_broker_keys(&core, &mut out);
-    acceptors::add(&core, &mut out);
+    // Security is on unless the file turns it off.
+    let has_users = core.text_of("security-enabled") != Some("false") && {
+        let managers = permissions::add(&core, &mut out);
+        users::add(broker_xml, &core, &managers, &mut out)?
+    };
+    acceptors::add(&core, has_users, &mut out);
     settings::add(&core, &mut out);
     routes::add(&core, &mut out);
     let toml = out.finish();
     check(&toml)?;
     Ok(ImportedConfig { toml, warnings: out.warnings })
-}
-
-/// Security is on unless the file turns it off.
-fn warn_of_security(core: &Element, out: &mut Output) {
-    if core.text_of("security-enabled") != Some("false") {
-        let problem = "users, roles and security-settings are not carried over. Spillway accepts any login, and \
-                       whoever can connect may send, consume and delete";
-        out.warn(core.child("security-settings").unwrap_or(core), problem);
-    }
 }
 
 fn add_broker_keys(core: &Element, out: &mut Output) {

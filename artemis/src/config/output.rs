@@ -1,6 +1,6 @@
 //! The TOML being written. Each table is shown to the broker's own reader first, so the whole is always valid.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::{Display, Write};
 
 use anyhow::Result;
@@ -46,6 +46,11 @@ impl Table {
 
     pub fn set(&mut self, key: &str, text: &str, from: &Element) {
         self.put(Entry { key: key.to_owned(), value: literal(text), place: from.place.clone(), reason: None });
+    }
+
+    pub fn set_list(&mut self, key: &str, texts: &BTreeSet<String>, from: &Element) {
+        let value = format!("[{}]", texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", "));
+        self.put(Entry { key: key.to_owned(), value, place: from.place.clone(), reason: None });
     }
 
     /// For what Artemis does unasked. A value from the file wins.
@@ -117,15 +122,22 @@ impl<'a> Output<'a> {
         self.add_whole(table, from);
     }
 
-    /// For a table that would do something else without one of its keys.
-    pub fn add_whole(&mut self, table: Table, from: &Element) {
+    /// For a table that would do something else without one of its keys. Returns whether it was added.
+    pub fn add_whole(&mut self, table: Table, from: &Element) -> bool {
         let text = table.text(&table.entries);
         let is_repeated = self.headings.contains(&table.heading);
         if let Some(problem) = self.problem(&text).or(is_repeated.then(|| "its name is taken".into())) {
-            return self.leave_out(from, from.label(), problem);
+            self.leave_out(from, from.label(), problem);
+            return false;
         }
         self.headings.insert(table.heading);
         self.tables.push(text);
+        true
+    }
+
+    /// For what the operator must complete first.
+    pub fn add_commented(&mut self, lines: &[&str]) {
+        self.tables.push(lines.iter().flat_map(|line| ["# ", line, "\n"]).collect());
     }
 
     fn problem(&self, toml: &str) -> Option<String> {

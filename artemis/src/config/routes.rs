@@ -117,7 +117,10 @@ fn add_bridge(bridge: &Element, core: &Element, queues: &[Queue], out: &mut Outp
     let (mut connectors, mut login) = (bridge.entries("static-connectors"), String::new());
     let name = &connectors.next().ok_or("it has no static connector")?.text;
     let connector = core.entries("connectors").find(|connector| connector.attribute("name") == Some(name));
-    let Url { host, port, .. } = Url::parse(&connector.ok_or("its connector is not defined")?.text)?;
+    let url @ Url { host, port, .. } = Url::parse(&connector.ok_or("its connector is not defined")?.text)?;
+    if url.has_tls() {
+        return Err("it uses TLS. Write it with an amqps:// url, and its trust store in PEM as ca-file");
+    }
     if ["filter", "transformer", "transformer-class-name"].iter().any(|name| bridge.child(name).is_some()) {
         return Err("a bridge forwards every message, unchanged");
     }

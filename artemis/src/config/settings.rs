@@ -9,6 +9,7 @@ use super::leave_out_together;
 use super::output::{Output, Table};
 use crate::names;
 
+pub const MANAGEMENT: &str = "activemq.management";
 const ROUTING_TYPE: &str = "default-address-routing-type";
 const OWN_DEAD_LETTERS: &str = "auto-create-dead-letter-resources";
 const TUNING: [&str; 4] = ["max-read-page-", "prefetch-page-", "message-counter-", "management-"];
@@ -30,7 +31,7 @@ const AS_HERE: [(&str, &str); 11] = [
 pub fn add(core: &Element, out: &mut Output) {
     let mut matches = Vec::new();
     for element in core.entries("address-settings") {
-        match pattern_of(element, core) {
+        match element.attribute("match").ok_or("it has no match").and_then(|text| pattern_of(text, core)) {
             Ok(pattern) => matches.push((pattern, element)),
             Err(why) => out.leave_out(element, element.label(), why),
         }
@@ -73,15 +74,22 @@ impl<'a> Tables<'a> {
     }
 }
 
-/// The match in Spillway's wildcards, which Artemis lets a file choose.
-fn pattern_of(element: &Element, core: &Element) -> Result<String, &'static str> {
-    let text = names::without_prefix(element.attribute("match").ok_or("it has no match")?);
-    let chosen = |name, default| core.child("wildcard-addresses").and_then(|all| all.text_of(name)).unwrap_or(default);
-    let (any, one) = (chosen("any-words", "#"), chosen("single-word", "*"));
-    if text.starts_with("activemq.management") {
+fn chosen<'a>(core: &'a Element, name: &str, default: &'a str) -> &'a str {
+    core.child("wildcard-addresses").and_then(|all| all.text_of(name)).unwrap_or(default)
+}
+
+/// Those for any words and for one, which Artemis lets a file choose.
+pub fn wildcards(core: &Element) -> [&str; 2] {
+    [chosen(core, "any-words", "#"), chosen(core, "single-word", "*")]
+}
+
+/// The match in Spillway's wildcards.
+pub fn pattern_of(text: &str, core: &Element) -> Result<String, &'static str> {
+    let (text, [any, one]) = (names::without_prefix(text), wildcards(core));
+    if text.starts_with(MANAGEMENT) {
         return Err("management goes through the admin API");
     }
-    if text != any && (text.contains(any) || text.contains(one)) && chosen("delimiter", ".") != "." {
+    if text != any && (text.contains(any) || text.contains(one)) && chosen(core, "delimiter", ".") != "." {
         return Err("words are always split by \".\"");
     }
     let words = text.split('.').map(|word| match word {

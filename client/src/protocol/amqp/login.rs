@@ -75,7 +75,7 @@ impl Login {
         let Some(mechanism) = self.mechanisms.iter().find(|mechanism| offered.contains(mechanism)) else {
             let remedy = match self.mechanisms[0] {
                 "EXTERNAL" => ": it knows no user by the client certificate",
-                "ANONYMOUS" => ": give --user and a password",
+                "ANONYMOUS" => ": give --user and a password, or a client certificate over amqps://",
                 _ => "",
             };
             bail!("the broker does not offer SASL {}{remedy}", self.mechanisms[0])
