@@ -13,6 +13,7 @@ mod bodies;
 mod bridge_targets;
 mod bridges;
 mod browsing;
+mod command_logins;
 mod commands;
 mod compaction;
 mod configuration;

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import time
 import urllib.parse
@@ -45,6 +46,10 @@ class Broker:
         if self._process:
             self._process.kill()
             self._process.wait()
+
+    def reload(self, config):
+        self._config.write_text(config)
+        self._process.send_signal(signal.SIGHUP)
 
     def log(self):
         return self._log.read_text()

@@ -11,7 +11,7 @@ CONNECTIONS = {"1.0": stomp.Connection10, "1.1": stomp.Connection11, "1.2": stom
 
 
 class Client(stomp.ConnectionListener):
-    def __init__(self, port, version, headers=None, **options):
+    def __init__(self, port, version, headers=None, login=("user", "secret"), tls=None, **options):
         self.version = version
         self.heart_beats = 0
         self.disconnected = False
@@ -20,7 +20,10 @@ class Client(stomp.ConnectionListener):
         self._receipt_ids = (f"r{number}" for number in itertools.count())
         self.stomp = CONNECTIONS[version]([("127.0.0.1", port)], **options)
         self.stomp.set_listener("test", self)
-        self.stomp.connect("user", "secret", headers=headers)
+        if tls:
+            self.stomp.set_ssl([("127.0.0.1", port)], **tls)
+        # Only a connect that waits raises stomp.py's own exception.
+        self.stomp.connect(*login, headers=headers, wait=bool(tls))
         self.connected = self.reply()
         assert self.connected.cmd == "CONNECTED"
 

@@ -74,6 +74,11 @@ final class Broker implements AutoCloseable {
         admin = listener("admin API");
     }
 
+    /** The broker notices by itself that its file has changed. */
+    void reconfigure(String config) throws IOException {
+        Files.writeString(folder.resolve("spillway.toml"), config);
+    }
+
     /** Sends SIGKILL. */
     void kill() {
         process.destroyForcibly().onExit().join();
