@@ -38,7 +38,7 @@ fn assert_fails(broker: &Broker, infix: &str, flags: &str, reason: &str) {
 #[test]
 fn every_kind_of_login_works_over_tls() {
     let broker = secured("");
-    fs::write(broker.folder.path("password"), format!("\u{feff}{PASSWORD}\r\n")).unwrap();
+    fs::write(broker.folder.path("password"), format!("\u{feff}{PASSWORD}\r\n \r\n")).unwrap();
     let in_url = format!("s://ann:{}@", PASSWORD.replace(' ', "%20"));
     for (infix, flags) in [
         ("s://", "--ca-file ca.pem --user ann"),

@@ -34,7 +34,7 @@ fn send(broker: &Broker, user: &str, password: &str, queue: &str) -> Outcome {
 #[test]
 fn users_keep_their_passwords_and_permissions() {
     let users = b"# users\r\nann = s3cr\\\r\n  \xe9t\r\nbob:ENC(1024:AB:CD)\r\nstrayword\r\n";
-    let folder = instance(users, "\u{feff}shop = bob, ann\namq=bob\nadmin=ann");
+    let folder = instance(users, "\u{feff}shop = bob, ann, Cy\namq=bob\nadmin=ann");
     let core = setting("#", &[("amq", ALL), ("amq", "manage")]) + &setting("orders.#", &[("shop, admin", ALL)]);
     let (toml, warnings) = imported(&folder, &core);
     assert_mentions(
@@ -42,6 +42,7 @@ fn users_keep_their_passwords_and_permissions() {
         &[r#"roles = ["artemis-admin", "shop"]"#, "[users.\"bob\"]\nroles = [\"admin\", \"amq\", \"shop\"]"],
     );
     assert_mentions(&warnings, &["line 4: the password of user \"bob\"", "spillway user hash", "line 5: this line"]);
+    assert_mentions(&warnings, &[r#"line 1: the role "shop" lists "Cy""#]);
     assert!(["s3cr", "1024:AB", "strayword", "any login"].iter().all(|text| !toml.contains(text)), "{toml}");
 
     let broker = Broker::start(&toml);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use spillway_access::ClientTls;
 
 /// It has no flag, since other users of the machine can read a command line.
@@ -51,9 +51,10 @@ impl LoginArgs {
         };
         let text =
             fs::read_to_string(path).with_context(|| format!("cannot read a password from {}", path.display()))?;
-        let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        let is_one_line = !password.is_empty() && !password.contains(['\r', '\n', '\0']);
-        ensure!(is_one_line, "{} must hold the password as one line of UTF-8", path.display());
-        Ok(password.to_owned())
+        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.trim().is_empty());
+        match Vec::from_iter(lines)[..] {
+            [password] if !password.contains('\0') => Ok(password.to_owned()),
+            _ => bail!("{} must hold the password as one line of UTF-8", path.display()),
+        }
     }
 }

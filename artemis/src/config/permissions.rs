@@ -135,7 +135,7 @@ fn add_implied<'a>(core: &'a Element, matches: &mut Matches<'a>) {
 fn narrow<'a>(matches: &mut Matches<'a>, setting: &'a Element, text: &str, core: &Element) -> String {
     let (address, queue) = text.split_once("::").unzip();
     let address = crate::names::without_prefix(address.unwrap_or(text));
-    let pattern = pattern_of(address, core).ok().unwrap_or_else(|| {
+    let pattern = pattern_of(address, core).unwrap_or_else(|_| {
         let is_plain = |word: &&str| !is_pattern(word) && !wildcards(core).iter().any(|card| word.contains(card));
         address.split('.').take_while(is_plain).chain(["#"]).collect::<Vec<_>>().join(".")
     });

@@ -32,6 +32,11 @@ pub fn list(text: &str) -> impl Iterator<Item = &str> {
 pub fn add(broker_xml: &Path, core: &Element, managers: &Roles, out: &mut Output) -> Result<bool> {
     let users = properties::read(&broker_xml.with_file_name(USERS))?;
     let groups = properties::read(&broker_xml.with_file_name(ROLES))?;
+    for Property { key: role, value: members, place } in &groups {
+        for stranger in list(members).filter(|&member| users.iter().all(|user| user.key != member)) {
+            out.warnings.push(format!("{place}: the role {role:?} lists {stranger:?}, who is not in {USERS}"));
+        }
+    }
     let mut has_users = false;
     for Property { key: name, value: password, place } in users {
         let attributes = vec![("name".into(), name.clone())];
