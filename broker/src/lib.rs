@@ -11,9 +11,11 @@ mod runner;
 mod state;
 mod storage;
 
+pub use api::allowance::{Allowance, GUARANTEED, Pool};
 pub use api::config::{Config, Divert, Security};
 pub use api::events::{Delivery, Event};
 pub use api::handle::Broker;
+pub use api::limits::{Limits, check_count};
 pub use api::ops::*;
 pub use api::queries::*;
 pub use api::refusal::{Code, Refusal};

@@ -55,7 +55,7 @@ fn errors_and_limits_say_where_and_what() {
         ("é > 'a'", "5: expected a number"),
         ("a IN (1)", "7: expected a string in single quotes"),
         ("1 + 1", "1: expected a condition"),
-        (&"(".repeat(999), "65: expected at most 64 levels of nesting"),
+        (&"(".repeat(999), "65: expected at most 64 levels of nesting (limits.selector-depth)"),
     ] {
         assert_eq!(Selector::parse(text).unwrap_err().to_string(), format!("invalid selector at character {error}"));
     }

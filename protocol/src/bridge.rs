@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::amqp::Amqp;
+use crate::buffers::Buffers;
 use crate::driver::drive;
 use crate::listener::configure;
 use crate::timers::epoch_ms;
@@ -58,22 +59,27 @@ impl BridgeSpec {
 }
 
 /// The bridge is listed at once. The future ends when `stop` is cancelled.
-pub fn run_bridge(spec: BridgeSpec, broker: Broker, stop: CancellationToken) -> impl Future<Output = ()> {
+pub fn run_bridge(
+    spec: BridgeSpec,
+    broker: Broker,
+    buffers: Buffers,
+    stop: CancellationToken,
+) -> impl Future<Output = ()> {
     broker.update_bridge(&spec.name, |report| {
         (report.name, report.queue) = (spec.name.clone(), spec.queue.clone());
         let scheme = if spec.is_tls { "amqps" } else { "amqp" };
         (report.url, report.address) = (format!("{scheme}://{}", spec.target), spec.address.clone());
     });
-    keep_connected(Arc::new(spec), broker, stop)
+    keep_connected(Arc::new(spec), broker, buffers, stop)
 }
 
-async fn keep_connected(spec: Arc<BridgeSpec>, broker: Broker, stop: CancellationToken) {
+async fn keep_connected(spec: Arc<BridgeSpec>, broker: Broker, buffers: Buffers, stop: CancellationToken) {
     let mut pause = FIRST_PAUSE;
     while let Some(connected) = stop.run_until_cancelled(timeout(CONNECT_TIMEOUT, spec.connect())).await {
         let (began, mut forwarded) = (Instant::now(), 0);
         broker.update_bridge(&spec.name, |report| forwarded = report.forwarded_count);
         match connected.map_err(Into::into).flatten() {
-            Ok(stream) => drive(stream, Amqp::dial(&broker, spec.clone(), began), stop.clone()).await,
+            Ok(stream) => drive(stream, Amqp::dial(&broker, spec.clone(), began), &buffers, stop.clone()).await,
             Err(error) => spec.report_failure(&broker, &format!("cannot connect to {}: {error}", spec.target)),
         }
         broker.update_bridge(&spec.name, |report| {

@@ -56,7 +56,7 @@ impl ChunkReader {
     pub fn next(&mut self, session: &mut Session) -> Option<Bytes> {
         let chunk = self.chunks.pop_front().inspect(|_| self.taken += 1);
         while self.requested < self.count().min(self.taken + CHUNKS_AHEAD) {
-            session.push(Op::ReadChunk { stage: self.body.stage, index: self.requested }, false);
+            session.read_chunk(self.body.stage, self.requested);
             self.requested += 1;
         }
         chunk

@@ -2,17 +2,22 @@
 
 mod amqp;
 mod bridge;
+mod buffers;
 mod delivering;
 mod driver;
 mod foreign;
+mod intake;
 mod jms;
 mod listener;
 mod login;
+mod outlet;
 mod special;
+mod spool;
 mod stomp;
 mod timers;
 mod websocket;
 
 pub use bridge::{BridgeSpec, run_bridge};
+pub use buffers::Buffers;
 pub use listener::{serve_amqp, serve_stomp};
 pub use stomp::text::{headers_of, send_of};

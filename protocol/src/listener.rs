@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::amqp::Amqp;
+use crate::buffers::Buffers;
 use crate::driver::{Protocol, drive};
 use crate::foreign;
 use crate::stomp::Stomp;
@@ -23,8 +24,15 @@ use crate::websocket::{self, AmqpMessages, StompMessages, Subprotocol, WebSocket
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Returns once `stop` is cancelled and the connections have closed.
-pub async fn serve_stomp(listener: TcpListener, access: Access, broker: Broker, stop: CancellationToken) {
-    serve::<StompMessages, _>(listener, access, move |peer, visit| Stomp::new(&broker, peer, visit), stop).await;
+pub async fn serve_stomp(
+    listener: TcpListener,
+    access: Access,
+    broker: Broker,
+    buffers: Buffers,
+    stop: CancellationToken,
+) {
+    serve::<StompMessages, _>(listener, access, buffers, move |peer, visit| Stomp::new(&broker, peer, visit), stop)
+        .await;
 }
 
 /// As [`serve_stomp`]. A client that asks for heart-beats must send its own within `idle_timeout`.
@@ -32,21 +40,29 @@ pub async fn serve_amqp(
     listener: TcpListener,
     access: Access,
     broker: Broker,
+    buffers: Buffers,
     idle_timeout: Option<Duration>,
     stop: CancellationToken,
 ) {
-    serve::<AmqpMessages, _>(listener, access, move |peer, visit| Amqp::new(&broker, idle_timeout, peer, visit), stop)
-        .await;
+    serve::<AmqpMessages, _>(
+        listener,
+        access,
+        buffers,
+        move |peer, visit| Amqp::new(&broker, idle_timeout, peer, visit),
+        stop,
+    )
+    .await;
 }
 
 /// Serves a protocol over TCP and over WebSocket, with or without TLS. `open` is given the peer's address.
 async fn serve<W: Subprotocol, P: Protocol + Send + 'static>(
     listener: TcpListener,
     access: Access,
+    buffers: Buffers,
     open: impl Fn(String, Visit) -> P + Send + Sync + 'static,
     stop: CancellationToken,
 ) {
-    let service = Arc::new(Service { access, open });
+    let service = Arc::new(Service { access, buffers, open });
     let (mut acceptor, connections) = (Acceptor::new(listener), TaskTracker::new());
     while let Some((socket, peer)) = stop.run_until_cancelled(acceptor.accept()).await {
         let Some(visit) = service.access.gate.admit(peer.ip()).filter(|_| configure(&socket).is_ok()) else { continue };
@@ -62,6 +78,7 @@ async fn serve<W: Subprotocol, P: Protocol + Send + 'static>(
 
 struct Service<F> {
     access: Access,
+    buffers: Buffers,
     open: F,
 }
 
@@ -88,10 +105,12 @@ impl<P: Protocol, F: Fn(String, Visit) -> P> Service<F> {
             if let Some((name, remedy)) = foreign::recognise(start).filter(|(name, _)| *name != W::TITLE) {
                 tracing::warn!("{peer} speaks {name}, but this port serves {}: {remedy}", W::TITLE);
             }
-            return Box::pin(drive(stream, (self.open)(peer, visit), stop)).await;
+            return Box::pin(drive(stream, (self.open)(peer, visit), &self.buffers, stop)).await;
         }
         match stop.run_until_cancelled(Box::pin(websocket::upgrade::<W>(&mut stream, &self.access, deadline))).await {
-            Some(Ok(())) => Box::pin(drive(WebSocket::<_, W>::new(stream), (self.open)(peer, visit), stop)).await,
+            Some(Ok(())) => {
+                Box::pin(drive(WebSocket::<_, W>::new(stream), (self.open)(peer, visit), &self.buffers, stop)).await
+            }
             // Browsers hide the answer from the page, so this is where a developer finds the reason.
             Some(Err(reason)) => tracing::info!("no WebSocket for {peer}: {reason}"),
             None => {}
@@ -102,6 +121,9 @@ impl<P: Protocol, F: Fn(String, Visit) -> P> Service<F> {
 /// A quiet client is never timed out, so keep-alive has to find the dead ones.
 pub fn configure(stream: &TcpStream) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    // Or each client that does not read would take megabytes of the memory that the kernel has for all sockets.
+    #[cfg(target_os = "linux")]
+    SockRef::from(stream).set_tcp_notsent_lowat(512 * 1024)?;
     let keepalive = TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10));
     SockRef::from(stream).set_tcp_keepalive(&keepalive)
 }

@@ -78,8 +78,8 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     let admin = Admin::new(stop.clone());
     tokio::spawn(admin.clone().serve(admin_listener, admin_access));
 
-    let recovery =
-        tokio::task::spawn_blocking(move || spillway_broker::open(&config.data_dir, config.backend, config.broker));
+    let (data_dir, broker_config) = (config.data_dir.clone(), config.broker.clone());
+    let recovery = tokio::task::spawn_blocking(move || spillway_broker::open(&data_dir, config.backend, broker_config));
     let (broker, runner) = tokio::select! {
         opened = recovery => opened??,
         name = stop_signals.next() => {
@@ -87,21 +87,30 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
             return Ok(());
         }
     };
+    let buffers = spillway_protocol::Buffers::new(&config.broker, &config.data_dir);
     let mut runner = tokio::spawn(runner.run());
     broker.set_security(security).await?;
     broker.declare_queues(config.queues).await?;
-    let stomp =
-        tokio::spawn(spillway_protocol::serve_stomp(stomp_listener, stomp_access, broker.clone(), stop.clone()));
+    let stomp = tokio::spawn(spillway_protocol::serve_stomp(
+        stomp_listener,
+        stomp_access,
+        broker.clone(),
+        buffers.clone(),
+        stop.clone(),
+    ));
     let idle_timeout = (config.amqp_idle_timeout > 0).then(|| Duration::from_millis(config.amqp_idle_timeout));
     let amqp = tokio::spawn(spillway_protocol::serve_amqp(
         amqp_listener,
         amqp_access,
         broker.clone(),
+        buffers.clone(),
         idle_timeout,
         stop.clone(),
     ));
-    let bridges =
-        config.bridges.into_iter().map(|spec| spillway_protocol::run_bridge(spec, broker.clone(), stop.clone()));
+    let bridges = config
+        .bridges
+        .into_iter()
+        .map(|spec| spillway_protocol::run_bridge(spec, broker.clone(), buffers.clone(), stop.clone()));
     let bridges = JoinSet::from_iter(bridges);
     giving_way.watch(broker.clone());
     admin.set_ready(broker.clone());

@@ -85,5 +85,5 @@ fn escapes_follow_the_version() {
 
 #[test]
 fn an_endless_head_is_refused() {
-    assert_eq!(decode(Version::V1_2, &vec![b'x'; MAX_HEAD_BYTES], 1000), Err(FrameError::HeadTooLarge));
+    assert_eq!(decode(Version::V1_2, &vec![b'x'; MAX_HEAD_BYTES], 1000), Err(FrameError::HeadTooLarge(MAX_HEAD_BYTES)));
 }

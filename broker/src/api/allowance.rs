@@ -58,7 +58,8 @@ impl Allowance {
         self.set(used);
     }
 
-    fn set(&mut self, used: u64) {
+    #[inline]
+    pub fn set(&mut self, used: u64) {
         let (before, after) = (self.used.saturating_sub(GUARANTEED), used.saturating_sub(GUARANTEED));
         if before != after {
             self.pool.used.fetch_add(after.wrapping_sub(before), Relaxed);

@@ -3,6 +3,8 @@ use std::collections::HashMap;
 use spillway_message::Selector;
 use spillway_settings::{Overrides, Permissions, RoutingType};
 
+use crate::Limits;
+
 #[derive(Clone, Debug)]
 pub struct Config {
     pub global_max_size: u64,
@@ -19,6 +21,7 @@ pub struct Config {
     /// How many idempotent producers and bridges are remembered, and for how many milliseconds once they are idle.
     pub max_producers: u64,
     pub producer_expiry: u64,
+    pub limits: Limits,
     /// Random, and new at each start.
     pub seed: u64,
     pub diverts: Vec<Divert>,

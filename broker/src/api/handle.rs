@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use super::allowance::Pool;
 use crate::engine::{Command, Engine};
-use crate::{AlarmReport, BridgeReport, Config, OnRefusal, Peer, Refusal, Session, Severity};
+use crate::{AlarmReport, BridgeReport, Config, Limits, OnRefusal, Peer, Refusal, Session, Severity};
 
 const MAX_ORPHANS: usize = 256;
 
@@ -30,6 +30,7 @@ pub(crate) struct Shared {
     pub operations: AtomicU64,
     last_session: AtomicU64,
     max_message_size: u64,
+    limits: Limits,
 }
 
 impl Shared {
@@ -47,6 +48,7 @@ impl Shared {
             operations: AtomicU64::new(0),
             last_session: AtomicU64::new(0),
             max_message_size: config.max_message_size,
+            limits: config.limits,
         }
     }
 
@@ -79,6 +81,10 @@ impl Broker {
 
     pub fn max_message_size(&self) -> u64 {
         self.0.max_message_size
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.0.limits
     }
 
     /// How many operations clients have asked for since the start.

@@ -256,6 +256,8 @@ pub enum Op {
     },
     /// The connection has finished with a delivered large body.
     ReleaseBody(StageId),
+    /// Stops all deliveries, or lets them go on.
+    Pause(bool),
     /// Moves the bodies of blocked sends to disk, to make room for other operations.
     /// Only for a protocol that bounds how many of them a client can send.
     Spill,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, ready};
 
+use spillway_message::StageId;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
@@ -34,6 +35,8 @@ pub struct Session {
     taken: u64,
     blocked: foldhash::HashSet<LineId>,
     orphan_place: Option<OwnedSemaphorePermit>,
+    /// While deliveries are paused: the reads of chunks that wait for them to go on.
+    paused: Option<Vec<Op>>,
 }
 
 impl Session {
@@ -53,6 +56,7 @@ impl Session {
             taken: 0,
             blocked: Default::default(),
             orphan_place: None,
+            paused: None,
         }
     }
 
@@ -92,6 +96,22 @@ impl Session {
     #[inline]
     pub fn taken(&mut self, delivery: &Delivery) {
         self.taken += delivery.weight();
+    }
+
+    /// Stops deliveries and their chunks, for a client that does not read, or lets them go on.
+    pub fn set_paused(&mut self, is_paused: bool) {
+        if is_paused != self.paused.is_some() {
+            self.push(Op::Pause(is_paused), false);
+            let reads = std::mem::replace(&mut self.paused, is_paused.then(Vec::new));
+            reads.into_iter().flatten().for_each(|read| _ = self.push(read, false));
+        }
+    }
+
+    pub fn read_chunk(&mut self, stage: StageId, index: u64) {
+        match &mut self.paused {
+            Some(reads) => reads.push(Op::ReadChunk { stage, index }),
+            None => _ = self.push(Op::ReadChunk { stage, index }, false),
+        }
     }
 
     pub fn flush(&mut self) {

@@ -14,7 +14,10 @@ use super::slow_consumers::Pace;
 use super::transactions::{Settlement, Transaction};
 use super::turn::Scan;
 use crate::state::{AddressId, Record, Removal, Return};
-use crate::{Code, Event, Outcome, QueueId, Refusal, Settle, Subscribe, SubscriptionId};
+use crate::{Allowance, Code, Event, Outcome, QueueId, Refusal, Settle, Subscribe, SubscriptionId};
+
+/// The memory that one unacknowledged message takes.
+const UNACKED_ENTRY: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConsumerId {
@@ -62,6 +65,10 @@ pub struct Consumer {
     /// By offset, in the order of delivery.
     pub unacked: LinkedHashMap<u64, Held, FixedState>,
     pub unacked_bytes: u64,
+    unacked_memory: Allowance,
+    /// As of the last count, it may not have more unacknowledged messages.
+    is_crowded_out: bool,
+    _selector_memory: Allowance,
     /// Its subscription has been confirmed, which must come before its first message.
     pub is_active: bool,
     /// It belongs to a bridge.
@@ -77,6 +84,8 @@ impl Consumer {
         mode: Mode,
         selector: Option<Selector>,
         subscribe: &Subscribe,
+        unacked_memory: Allowance,
+        selector_memory: Allowance,
     ) -> Consumer {
         Consumer {
             queue,
@@ -96,6 +105,9 @@ impl Consumer {
             shunned: OffsetSet::default(),
             unacked: LinkedHashMap::with_hasher(FixedState::default()),
             unacked_bytes: 0,
+            unacked_memory,
+            is_crowded_out: false,
+            _selector_memory: selector_memory,
             is_active: false,
             is_forwarder: false,
             is_in_rotation: false,
@@ -124,7 +136,14 @@ impl Consumer {
         let is_within_window = self.unacked_bytes < self.window || self.unacked.is_empty();
         let room =
             self.prefetch.saturating_sub(self.unacked.len() as u64).min(self.limit.saturating_sub(self.delivered));
-        if is_within_window { room } else { 0 }
+        if is_within_window && !self.is_crowded_out { room } else { 0 }
+    }
+
+    /// Once for a run of deliveries or settlements, since the pool is shared.
+    #[inline]
+    pub fn count_unacked(&mut self) {
+        self.unacked_memory.set(self.unacked.len() as u64 * UNACKED_ENTRY);
+        self.is_crowded_out = self.unacked_memory.room() == 0;
     }
 
     #[inline]
@@ -254,6 +273,7 @@ impl Engine {
                 }
             }
         }
+        consumer.count_unacked();
         self.offer_turn(ConsumerId { session: session.id, subscription }, consumer);
         if !self.state.addresses.get(&consumer.address).is_none_or(|address| address.waiters.is_empty()) {
             self.commit.hurry();

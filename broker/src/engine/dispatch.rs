@@ -90,7 +90,7 @@ impl Engine {
             }
             let session = self.sessions.by_id.get_mut(&consumer_id.session).expect("a consumer has a session");
             let consumer = session.consumers.get_mut(&consumer_id.subscription).expect("a consumer in rotation exists");
-            let (first, room) = (session.outbox.len(), session.unwritten.room());
+            let (first, room) = (session.outbox.len(), if session.is_paused { 0 } else { session.unwritten.room() });
             let (outbox, now) = (&mut session.outbox, self.now.epoch_ms);
             let mut taker =
                 Taker { id: consumer_id, consumer, queue, address, now, outbox, room, weight: 0, passed_over: 0 };
@@ -98,6 +98,7 @@ impl Engine {
             let turn = taker.take(&mut self.store, (ready / tier.len() / tier.len().min(4)).clamp(1, MAX_SHARE));
             *budget = budget.saturating_sub(taker.cost());
             session.unwritten.add(taker.weight);
+            consumer.count_unacked();
             if let Some(token) = matches!(turn, Turn::Idle | Turn::Full).then(|| consumer.end_drain()).flatten() {
                 session.outbox.push(Event::Drained { subscription: consumer_id.subscription, token });
             }

@@ -166,7 +166,7 @@ impl Engine {
             is_stopping: false,
             temporaries: foldhash::HashMap::default(),
             may_have_slow_consumers: false,
-            sweep_at: topology::SWEEP_FROM,
+            sweep_at: topology::sweep_step(&config.limits),
             table_bytes: 0,
             producer_count: 0,
             producers_swept_at: 0,

@@ -55,7 +55,9 @@ pub struct Session {
     pub outbox: Vec<Event>,
     /// Deliveries that the connection has not yet taken.
     pub unwritten: Allowance,
-    /// Consumers that have stopped for that reason.
+    /// Its client is not reading.
+    pub is_paused: bool,
+    /// Consumers that have stopped for one of these reasons.
     pub starved: Vec<SubscriptionId>,
     pub consumers: IdMap<SubscriptionId, Consumer>,
     pub consumers_by_queue: IdMap<QueueId, SmallVec<[SubscriptionId; 1]>>,
@@ -94,6 +96,9 @@ impl Session {
 pub struct Sessions {
     pub by_id: IdMap<SessionId, Box<Session>>,
     pub outbound: Arc<Pool>,
+    /// For what consumers keep of unacknowledged messages, and for their compiled selectors.
+    pub unacked: Arc<Pool>,
+    pub selectors: Arc<Pool>,
     /// Those with events in their outbox.
     pub with_events: Vec<SessionId>,
     /// How many connections have each client id, and whether one wants it alone.
@@ -112,6 +117,8 @@ impl Sessions {
         Sessions {
             by_id: IdMap::default(),
             outbound: Pool::new((config.global_max_size / 8).clamp(2 << 20, 64 << 20), 1 << 20),
+            unacked: Pool::new((config.global_max_size / 2).max(32 << 20), u64::MAX),
+            selectors: Pool::new((config.global_max_size / 4).max(16 << 20), u64::MAX),
             with_events: Vec::new(),
             client_ids: Default::default(),
             transactional_ids: Default::default(),
@@ -160,6 +167,7 @@ impl Engine {
             sender,
             outbox: Vec::new(),
             unwritten: Allowance::new(&self.sessions.outbound),
+            is_paused: false,
             starved: Vec::new(),
             consumers: IdMap::default(),
             consumers_by_queue: IdMap::default(),
@@ -270,6 +278,10 @@ impl Engine {
             Op::Settle(settle) => self.settle(session, settle)?,
             Op::ReadChunk { stage, index } => self.sessions.chunk_reads.push_back((session.id, *stage, *index)),
             Op::ReleaseBody(stage) => self.release_body(session, *stage),
+            Op::Pause(is_paused) => {
+                session.is_paused = *is_paused;
+                self.resume_starved(session);
+            }
             Op::Spill => self.spill(session),
             Op::CheckDeadlock => self.check_deadlock(session)?,
         }

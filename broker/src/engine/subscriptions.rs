@@ -7,13 +7,27 @@ use super::consumers::{Consumer, ConsumerId, Mode};
 use super::routing::{Route, Via};
 use super::sessions::{Session, Setback};
 use crate::state::{AddressId, Intake, Lifetime, Local, QueueDefinition, QueueOptions, Return};
-use crate::{Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId};
+use crate::{Allowance, Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId, check_count};
 
 /// Each that leaves is looked for among the others, so ending very many at once would hold up the broker.
 const MAX_PER_SESSION_AND_QUEUE: usize = 5000;
+/// About the most memory that a byte of a selector takes once it is compiled.
+const COMPILED_BYTE: u64 = 32;
 
 impl Engine {
+    fn reserve_for_selector(&self, subscribe: &Subscribe) -> Result<Allowance, Refusal> {
+        let mut memory = Allowance::new(&self.sessions.selectors);
+        let size = subscribe.selector.as_ref().map_or(0, |selector| selector.text().len() as u64 * COMPILED_BYTE);
+        if size > memory.room() {
+            return Err(Code::Busy.because("long selectors have used up their part of global-max-size"));
+        }
+        memory.set(size);
+        Ok(memory)
+    }
+
     pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Setback> {
+        check_count("subscriptions", session.consumers.len(), self.config.limits.subscriptions)?;
+        let selector_memory = self.reserve_for_selector(subscribe)?;
         let permission = if subscribe.is_browser { Permission::Browse } else { Permission::Consume };
         let route = match &subscribe.from {
             Some(from) => self.resolve_for(session, from, permission)?,
@@ -68,7 +82,10 @@ impl Engine {
             queue.consumers.push(id);
         }
         session.consumers_by_queue.entry(queue_id).or_default().push(id.subscription);
-        session.consumers.insert(id.subscription, Consumer::new(queue_id, route.address, mode, selector, subscribe));
+        let unacked_memory = Allowance::new(&self.sessions.unacked);
+        let consumer =
+            Consumer::new(queue_id, route.address, mode, selector, subscribe, unacked_memory, selector_memory);
+        session.consumers.insert(id.subscription, consumer);
         // Its confirm has to come before its first message.
         self.after_commit(move |engine| {
             engine.with_session(id.session, |engine, session| {

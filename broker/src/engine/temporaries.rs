@@ -6,9 +6,7 @@ use super::Engine;
 use super::routing::{Route, Via};
 use super::sessions::Session;
 use crate::state::{Lifetime, QueueDefinition};
-use crate::{Code, Destination, Refusal, TEMPORARY_PREFIX};
-
-const MAX_PER_SESSION: usize = 10_000;
+use crate::{Code, Destination, Refusal, TEMPORARY_PREFIX, check_count};
 
 /// What follows the prefix and the owner's token.
 fn local_name(name: &str) -> &str {
@@ -26,10 +24,7 @@ impl Engine {
         if self.state.address_names.contains_key(name) {
             return Err(Code::Conflict.because("a temporary destination of this name exists"));
         }
-        if session.temporaries.len() >= MAX_PER_SESSION {
-            return Err(Code::LimitExceeded
-                .because(format!("a connection may have at most {MAX_PER_SESSION} temporary destinations")));
-        }
+        check_count("temporary-destinations", session.temporaries.len(), self.config.limits.temporary_destinations)?;
         let address = self.find_or_create_address(name, Some(routing), Lifetime::Temporary)?;
         self.state.address_mut(address).owner = Some(session.id);
         session.temporaries.insert(name.to_owned());

@@ -4,37 +4,38 @@ use spillway_settings::{AddressSettings, RoutingType, SettingsChange, check_matc
 
 use super::Engine;
 use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
-use crate::{Code, QueueId, QueueSpec, Refusal, Selector, TEMPORARY_PREFIX};
+use crate::{Code, Limits, QueueId, QueueSpec, Refusal, TEMPORARY_PREFIX};
 
-const MAX_NAME_BYTES: usize = 1024;
-const MAX_ADDRESSES: usize = 200_000;
-const MAX_QUEUES: usize = 200_000;
 /// Up to this many addresses, unused ones stay, and so do their counters.
-pub const SWEEP_FROM: usize = 20_000;
+const SWEEP_FROM: usize = 20_000;
 const MAX_SETTINGS_MATCHES: usize = 100_000;
 
-fn check_new(kind: &str, name: &str, count: usize, limit: usize) -> Result<(), Refusal> {
-    if name.is_empty() || name.strip_prefix("DLQ.").unwrap_or(name).len() > MAX_NAME_BYTES {
-        Err(Code::Invalid.because(format!("the name of {kind} must have 1 to {MAX_NAME_BYTES} bytes")))
+/// How many new addresses call for a sweep.
+pub fn sweep_step(limits: &Limits) -> usize {
+    SWEEP_FROM.min(limits.addresses.div_ceil(10))
+}
+
+fn check_name(kind: &str, name: &str, limit: usize) -> Result<(), Refusal> {
+    if name.is_empty() || name.strip_prefix("DLQ.").unwrap_or(name).len() > limit {
+        Err(Code::Invalid.because(format!("the name of {kind} must have 1 to {limit} bytes (limits.name-length)")))
     } else if name.contains("::") {
         Err(Code::Invalid
             .because(format!("the name of {kind} cannot contain \"::\", which separates address and queue")))
-    } else if count >= limit {
-        Err(Code::LimitExceeded.because(format!("cannot create {kind}: the broker has its limit of {limit}")))
     } else {
         Ok(())
     }
 }
 
-fn check_new_address(name: &str, lifetime: Lifetime, count: usize) -> Result<(), Refusal> {
-    if name.starts_with(TEMPORARY_PREFIX) && lifetime.is_durable() {
-        return Err(Code::Invalid
-            .because(format!("names that start with {TEMPORARY_PREFIX:?} are kept for temporary destinations")));
+fn check_total(kind: &str, key: &str, count: usize, limit: usize) -> Result<(), Refusal> {
+    if count >= limit {
+        return Err(
+            Code::LimitExceeded.because(format!("cannot create {kind}: the broker has reached limits.{key} = {limit}"))
+        );
     }
-    check_new("an address", name, count, MAX_ADDRESSES)
+    Ok(())
 }
 
-fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptions, Refusal> {
+fn options_of(spec: &QueueSpec, settings: &AddressSettings, limits: &Limits) -> Result<QueueOptions, Refusal> {
     if spec.ring_size.is_some_and(|size| size == 0 || size < -1) || spec.max_consumers.is_some_and(|limit| limit < -1) {
         return Err(
             Code::Invalid.because("ring_size must be 1 or more and max_consumers 0 or more, or -1 for no limit")
@@ -44,7 +45,8 @@ fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptio
     let limit = |given: Option<i64>, default| given.map_or(default, |number| u64::try_from(number).ok());
     let last_value_key = spec.last_value_key.clone().or(defaults.last_value_key).filter(|key| !key.is_empty());
     Ok(QueueOptions {
-        filter: Selector::parse(spec.filter.as_deref().unwrap_or_default())
+        filter: limits
+            .selector(spec.filter.as_deref().unwrap_or_default())
             .map_err(|error| Code::InvalidSelector.because(format!("filter: {error}")))?,
         no_local: None,
         max_consumers: limit(spec.max_consumers, defaults.max_consumers),
@@ -62,7 +64,27 @@ fn options_of(spec: &QueueSpec, settings: &AddressSettings) -> Result<QueueOptio
 
 impl Engine {
     pub(super) fn check_name_length(&self, kind: &str, name: &str) -> Result<(), Refusal> {
-        check_new(kind, name, 0, 1)
+        check_name(kind, name, Limits::MAX_NAME_LENGTH)
+    }
+
+    /// An address from before the limit was lowered still gets its queue and its dead letters.
+    fn check_new_name(&self, kind: &str, name: &str) -> Result<(), Refusal> {
+        let is_known = self.state.address_names.contains_key(name.strip_prefix("DLQ.").unwrap_or(name));
+        check_name(kind, name, if is_known { Limits::MAX_NAME_LENGTH } else { self.config.limits.name_length })
+    }
+
+    fn check_new_address(&self, name: &str, lifetime: Lifetime, count: usize) -> Result<(), Refusal> {
+        if name.starts_with(TEMPORARY_PREFIX) && lifetime.is_durable() {
+            return Err(Code::Invalid
+                .because(format!("names that start with {TEMPORARY_PREFIX:?} are kept for temporary destinations")));
+        }
+        self.check_new_name("an address", name)?;
+        check_total("an address", "addresses", count, self.config.limits.addresses)
+    }
+
+    fn check_new_queue(&self, name: &str, count: usize) -> Result<(), Refusal> {
+        self.check_new_name("a queue", name)?;
+        check_total("a queue", "queues", count, self.config.limits.queues)
     }
 
     pub(super) fn find_or_create_address(
@@ -74,7 +96,7 @@ impl Engine {
         if let Some(&id) = self.state.address_names.get(name) {
             return Ok(id);
         }
-        check_new_address(name, lifetime, self.state.addresses.len())?;
+        self.check_new_address(name, lifetime, self.state.addresses.len())?;
         let (id, definition) = (self.state.new_id(), AddressDefinition { name: name.to_owned(), routing, lifetime });
         self.state.add_address(&mut self.store, id, definition.clone());
         self.commit.propose(Record::CreateAddress { id, definition }, lifetime.is_durable());
@@ -83,7 +105,7 @@ impl Engine {
     }
 
     pub(super) fn create_queue(&mut self, definition: QueueDefinition) -> Result<QueueId, Refusal> {
-        check_new("a queue", &definition.name, self.state.queues.len(), MAX_QUEUES)?;
+        self.check_new_queue(&definition.name, self.state.queues.len())?;
         if self.state.queue_names.contains_key(&definition.name) {
             return Err(Code::Conflict.because(format!("there is already a queue {:?}", definition.name)));
         }
@@ -116,12 +138,12 @@ impl Engine {
             }
             return Ok(());
         }
-        check_new("a queue", name, self.state.queues.len() + earlier, MAX_QUEUES)?;
+        self.check_new_queue(name, self.state.queues.len() + earlier)?;
         let address = spec.address.as_deref().unwrap_or(name);
         match self.state.address_names.get(address) {
             Some(id) if self.state.addresses[id].definition.lifetime.is_durable() => Ok(()),
             Some(_) => Err(Code::Conflict.because("a temporary address cannot have a durable queue")),
-            None => check_new_address(address, Lifetime::Declared, self.state.addresses.len() + earlier),
+            None => self.check_new_address(address, Lifetime::Declared, self.state.addresses.len() + earlier),
         }
     }
 
@@ -130,14 +152,14 @@ impl Engine {
         self.check_declaration(name, &spec, 0)?;
         if let Ok(id) = self.state.queue_named(name) {
             let existing = &self.state.queues[&id].definition;
-            let options = options_of(&spec, &self.state.addresses[&existing.address].settings)?;
+            let options = options_of(&spec, &self.state.addresses[&existing.address].settings, &self.config.limits)?;
             let options = QueueOptions { no_local: existing.options.no_local.clone(), ..options };
             self.commit.propose(Record::SetOptions(id, Box::new(options)), existing.is_durable());
             return Ok(false);
         }
         let (routing, address) =
             (spec.routing_type.unwrap_or(RoutingType::Anycast), spec.address.as_deref().unwrap_or(name));
-        let options = options_of(&spec, &self.state.settings.resolve(address))?;
+        let options = options_of(&spec, &self.state.settings.resolve(address), &self.config.limits)?;
         let address = self.find_or_create_address(address, Some(routing), Lifetime::Declared)?;
         let definition =
             QueueDefinition::new(name, address, routing, Lifetime::Declared, &self.state.addresses[&address].settings);
@@ -201,7 +223,7 @@ impl Engine {
         if self.state.address_names.len() >= self.sweep_at {
             let ids: Vec<AddressId> = self.state.addresses.keys().copied().collect();
             ids.into_iter().for_each(|id| self.delete_address_if_unused(id));
-            self.sweep_at = self.state.address_names.len() + SWEEP_FROM;
+            self.sweep_at = self.state.address_names.len() + sweep_step(&self.config.limits);
         }
     }
 

@@ -116,6 +116,15 @@ pub struct Transactions {
 }
 
 impl Transactions {
+    /// What each may keep of its sends, given what all of them hold.
+    fn share_of(&self, global_max_size: u64) -> u64 {
+        match self.memory {
+            memory if memory > global_max_size / 2 => 0,
+            memory if memory > global_max_size / 8 => MAX_BUFFERED / 64,
+            _ => u64::MAX,
+        }
+    }
+
     pub fn add_settlement(&mut self, transaction: &mut Transaction, settlement: Settlement) {
         self.memory += size_of::<Settlement>() as u64;
         transaction.consumed_bytes += if settlement.outcome == Outcome::Consumed { settlement.held.size } else { 0 };
@@ -153,8 +162,7 @@ impl Engine {
         transaction.began.get_or_insert(self.now.steady);
         self.transactions.needs_tick = true;
         let weight = message.sections.len() as u64 + SEND_OVERHEAD;
-        let is_crowded =
-            self.transactions.memory > self.config.global_max_size / 8 && transaction.buffered > MAX_BUFFERED / 64;
+        let is_crowded = transaction.buffered + weight > self.transactions.share_of(self.config.global_max_size);
         if transaction.buffered + weight > MAX_BUFFERED || is_crowded {
             self.admit_to_staging(route.address, transaction.frees_more_than(0))?;
             self.stage_sends(transaction);
@@ -173,12 +181,15 @@ impl Engine {
         transaction.buffered += weight;
         self.transactions.memory += weight;
         transaction.sends.push((to.clone(), std::mem::take(message)));
+        if is_crowded {
+            self.stage_sends(transaction);
+        }
         Ok(transaction.check_size(&self.config)?)
     }
 
     fn stage_sends(&mut self, transaction: &mut Transaction) {
         let stage = *transaction.stage.get_or_insert_with(|| self.state.new_stage());
-        for (to, message) in transaction.sends.drain(..) {
+        for (to, message) in std::mem::take(&mut transaction.sends) {
             self.stage(stage, wrap(&to, &message));
             self.commit.allow_cut();
         }

@@ -75,6 +75,7 @@ fn config() -> Config {
         max_transaction_size: u64::MAX,
         max_producers: u64::MAX,
         producer_expiry: u64::MAX,
+        limits: Default::default(),
         seed: 0,
         diverts: Vec::new(),
     }

@@ -44,6 +44,7 @@ impl Machine {
             max_transaction_size: u64::MAX,
             max_producers: u64::MAX,
             producer_expiry: u64::MAX / 2,
+            limits: Default::default(),
             seed: 0,
             diverts: Vec::new(),
         };

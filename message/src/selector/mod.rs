@@ -44,12 +44,20 @@ struct Compiled {
 }
 
 impl Selector {
+    /// No setting goes beyond these, so whatever was stored can be read again.
+    pub const MAX_SIZE: usize = 256 * 1024;
+    pub const MAX_DEPTH: usize = 64;
+
     /// Blank text is no selector.
     pub fn parse(text: &str) -> Result<Option<Selector>, SelectorError> {
+        Selector::parse_within(text, Selector::MAX_SIZE, Selector::MAX_DEPTH)
+    }
+
+    pub fn parse_within(text: &str, max_size: usize, max_depth: usize) -> Result<Option<Selector>, SelectorError> {
         if text.trim().is_empty() {
             return Ok(None);
         }
-        Ok(Some(Selector(Arc::new(parser::compile(text)?))))
+        Ok(Some(Selector(Arc::new(parser::compile(text, max_size, max_depth)?))))
     }
 
     pub fn text(&self) -> &str {

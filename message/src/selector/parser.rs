@@ -9,14 +9,11 @@ use super::operand::Comparison::*;
 use super::operand::Operand;
 use super::{Compiled, SelectorError};
 
-const MAX_LEN: usize = 256 * 1024;
-const MAX_DEPTH: usize = 64;
-
 type Parsed<T = Expression> = Result<T, SelectorError>;
 
-pub fn compile(text: &str) -> Parsed<Compiled> {
-    if text.len() > MAX_LEN {
-        return Err(SelectorError::new(text, MAX_LEN, format!("at most {MAX_LEN} bytes")));
+pub fn compile(text: &str, max_size: usize, max_depth: usize) -> Parsed<Compiled> {
+    if text.len() > max_size {
+        return Err(SelectorError::new(text, max_size, format!("at most {max_size} bytes (limits.selector-size)")));
     }
     let (mut rest, mut converts_text, mut hyphens) = (text, false, false);
     while let Some((prefix, after)) = rest.split_once(':') {
@@ -27,7 +24,8 @@ pub fn compile(text: &str) -> Parsed<Compiled> {
         }
         rest = after;
     }
-    let mut parser = Parser { text, tokens: lexer::tokens(text, rest, hyphens)?, next: 0, depth: 0, converts_text };
+    let mut parser =
+        Parser { text, tokens: lexer::tokens(text, rest, hyphens)?, next: 0, depth: 0, max_depth, converts_text };
     let condition = parser.or()?;
     if *parser.peek() != Token::End {
         return Err(parser.error(parser.next, "an operator or the end"));
@@ -40,6 +38,7 @@ struct Parser<'a> {
     tokens: Vec<(usize, Token<'a>)>,
     next: usize,
     depth: usize,
+    max_depth: usize,
     converts_text: bool,
 }
 
@@ -167,8 +166,11 @@ impl<'a> Parser<'a> {
     }
 
     fn nested(&mut self, rule: Rule<Self>) -> Parsed {
-        if self.depth == MAX_DEPTH {
-            return Err(self.error(self.next - 1, format!("at most {MAX_DEPTH} levels of nesting")));
+        if self.depth == self.max_depth {
+            return Err(self.error(
+                self.next - 1,
+                format!("at most {} levels of nesting (limits.selector-depth)", self.max_depth),
+            ));
         }
         self.depth += 1;
         rule(self).inspect(|_| self.depth -= 1)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spillway_broker::{
     Code, Destination, Leaving, NamedSubscription, Op, Refusal, RoutingType, Selector, Start, Subscribe,
-    TEMPORARY_PREFIX,
+    TEMPORARY_PREFIX, check_count,
 };
 use spillway_message::value::Value;
 use spillway_wire::amqp::{
@@ -22,7 +22,6 @@ use super::settling::outcome_of;
 use super::{Amqp, ChannelId, LinkId};
 
 const FROM_OFFSET: &str = "from-offset";
-const MAX_LINKS: usize = 50_000;
 /// A link keeps its names. This leaves room for the longest `ADDRESS::QUEUE`.
 const MAX_NAME_BYTES: usize = 2100;
 const MAX_UNSETTLED: u64 = 5_000_000;
@@ -51,7 +50,10 @@ impl Attached {
 }
 
 pub fn check_name<'a>(kind: &str, name: &'a str) -> Result<&'a str, Refusal> {
-    let too_long = || Code::Invalid.because(format!("{kind} is longer than the limit of {MAX_NAME_BYTES} bytes"));
+    let too_long = || {
+        Code::Invalid
+            .because(format!("{kind} is longer than the limit of {MAX_NAME_BYTES} bytes (see limits.name-length)"))
+    };
     Some(name).filter(|name| name.len() <= MAX_NAME_BYTES).ok_or_else(too_long)
 }
 
@@ -89,9 +91,7 @@ impl Amqp {
             return Err(Fault::violation("amqp:session:handle-in-use", format!("handle {handle} has a link")));
         }
         // Refused links count too, until their clients detach them.
-        if self.links.len() >= MAX_LINKS {
-            return Err(Code::LimitExceeded.because(format!("a connection may have at most {MAX_LINKS} links")).into());
-        }
+        check_count("links", self.links.len(), self.limits.links)?;
         let is_producer = attach.role == Role::Sender;
         let mut answer = Attached {
             name: attach.name.to_owned(),
@@ -176,7 +176,7 @@ impl Amqp {
             selector.into_iter().chain(no_local).map(|(entry, _)| entry).chain(start_filter).collect();
         let selector = match selector.map(|(_, text)| text.as_str()) {
             Some(None) => return Err(Code::InvalidSelector.because("a selector must be a string")),
-            text => Selector::parse(text.flatten().unwrap_or_default())?,
+            text => self.limits.selector(text.flatten().unwrap_or_default())?,
         };
         let from = match address {
             _ if attach.source.is_none() => None,

@@ -14,7 +14,7 @@ use spillway_wire::amqp::{
 };
 
 use super::channels::WINDOW;
-use super::connection::{DETECTS_RESENDS, MAX_FRAME_SIZE};
+use super::connection::DETECTS_RESENDS;
 use super::convert::Marks;
 use super::fault::Fault;
 use super::links::{Kind, Link};
@@ -91,7 +91,9 @@ impl Amqp {
                 .ok_or_else(|| trouble("does not speak AMQP 1.0 with SASL", None))?;
             return Ok(header.len());
         }
-        let Some(Frame { channel, performative, payload, len }) = Frame::read(input, MAX_FRAME_SIZE)? else {
+        let Some(Frame { channel, performative, payload, len }) =
+            Frame::read(input, self.limits.amqp_frame_size as u32)?
+        else {
             return Ok(0);
         };
         match (self.phase, performative) {
@@ -143,7 +145,7 @@ impl Amqp {
         let container_id = format!("spillway-bridge-{:x}", self.token);
         let open = Open {
             container_id: &container_id,
-            max_frame_size: Some(MAX_FRAME_SIZE),
+            max_frame_size: Some(self.limits.amqp_frame_size as u32),
             idle_time_out: Some(HEART_BEAT_MS),
             ..Open::default()
         };

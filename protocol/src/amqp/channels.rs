@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use spillway_broker::Leaving;
+use spillway_broker::{Leaving, check_count};
 use spillway_wire::amqp::{Begin, Disposition, End, Flow, Performative, Role, Transfer, write_frame};
 
 use super::answers::Answer;
@@ -45,6 +45,7 @@ impl Amqp {
     pub(super) fn on_frame(&mut self, number: u16, performative: &Performative, payload: &[u8]) -> Result<(), Fault> {
         let id = match (self.channel_ids.get(&number), performative) {
             (None, Performative::Begin(begin @ Begin { remote_channel: None, .. })) => {
+                check_count("sessions", self.channel_ids.len(), self.limits.sessions)?;
                 self.begin(number, begin);
                 return Ok(());
             }

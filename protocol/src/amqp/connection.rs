@@ -12,9 +12,6 @@ use super::answers::Answer;
 use super::fault::{Fault, with_error};
 use super::{Amqp, Phase};
 
-pub const MAX_FRAME_SIZE: u32 = 128 * 1024;
-/// More than the specification allows before `open`, since clients do send more.
-const MAX_HANDSHAKE_FRAME_SIZE: u32 = 16 * 1024;
 /// A frame is encoded whole, however large a one the client takes.
 const MAX_WRITTEN_FRAME_SIZE: u32 = 512 * 1024;
 const MAX_ID_BYTES: usize = 1024;
@@ -28,13 +25,15 @@ impl Amqp {
     /// Acts on the next header or frame. Returns its length, or 0 if it is not whole.
     #[inline]
     pub(super) fn take_input(&mut self, input: &[u8]) -> Result<usize, Fault> {
-        let limit = match self.phase {
-            Phase::Frames => MAX_FRAME_SIZE,
+        let (key, limit) = match self.phase {
+            Phase::Frames => ("amqp-frame-size", self.limits.amqp_frame_size),
             Phase::FirstHeader | Phase::HeaderAfterSasl => return Ok(self.take_header(input)),
             Phase::LoggingIn { .. } => return Ok(0),
-            _ => MAX_HANDSHAKE_FRAME_SIZE,
+            // More than the specification allows before `open`, since clients do send more.
+            _ => ("handshake-size", self.limits.handshake_size),
         };
-        let Some(Frame { channel, performative, payload, len }) = Frame::read(input, limit)? else { return Ok(0) };
+        let frame = Frame::read(input, limit as u32).map_err(|error| Fault::of_frame(error, key))?;
+        let Some(Frame { channel, performative, payload, len }) = frame else { return Ok(0) };
         match (self.phase, performative) {
             (_, None) => {}
             (Phase::Frames, Some(Performative::Close(close))) => {
@@ -107,7 +106,7 @@ impl Amqp {
         ];
         let open = Open {
             container_id: "spillway",
-            max_frame_size: Some(MAX_FRAME_SIZE),
+            max_frame_size: Some(self.limits.amqp_frame_size as u32),
             // Half, as the specification advises, so that a late heart-beat does no harm.
             idle_time_out: self.idle_timeout.map(|timeout| (timeout / 2).as_millis().try_into().unwrap_or(u32::MAX)),
             offered_capabilities: Symbols::Given(CAPABILITIES),

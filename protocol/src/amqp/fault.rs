@@ -18,6 +18,16 @@ impl Fault {
         Fault { condition, refusal }
     }
 
+    /// `key` is the limit that the frame was held to.
+    #[cold]
+    pub fn of_frame(error: FrameError, key: &str) -> Fault {
+        let mut fault = Fault::from(error);
+        if fault.refusal.code == Code::TooLarge {
+            fault.refusal.message += &format!(" (limits.{key})");
+        }
+        fault
+    }
+
     /// The client has broken a rule of the protocol.
     pub fn violation(condition: &'static str, what: impl Into<String>) -> Fault {
         Fault::new(condition, Code::Invalid.because(what))

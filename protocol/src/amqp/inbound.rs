@@ -141,6 +141,7 @@ impl Amqp {
         self.check_size(bytes.len() as u64)?;
         Transferred::check(bytes, true).map_err(|_| convert::malformed())?;
         let transferred = Transferred::read(bytes);
+        self.check_head_size(bytes.len() - transferred.sections.tail.len())?;
         let Some(route) = self.route_of(arrival, &transferred)? else {
             return self.on_coordinator_message(arrival, transferred.sections.tail);
         };
@@ -166,6 +167,16 @@ impl Amqp {
         let limit = self.max_message_size;
         if len > limit {
             return Err(Code::TooLarge.because(format!("the message is larger than max-message-size = {limit}")));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn check_head_size(&self, len: usize) -> Result<(), Refusal> {
+        let limit = self.limits.amqp_header_size;
+        if len > limit {
+            return Err(Code::TooLarge
+                .because(format!("more than limits.amqp-header-size = {limit} bytes come before the body")));
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use spillway_access::Visit;
-use spillway_broker::{Broker, Code, Event, Leaving, OnRefusal, Op, Peer, Refusal, Session, TransactionId};
+use spillway_broker::{Broker, Code, Event, Leaving, Limits, OnRefusal, Op, Peer, Refusal, Session, TransactionId};
 use spillway_wire::amqp::{EMPTY_FRAME, MIN_MAX_FRAME_SIZE};
 
 use self::answers::Answers;
@@ -36,7 +36,7 @@ use self::fault::Fault;
 use self::links::Link;
 use self::outbound::Outgoing;
 use self::transactions::Transaction;
-use crate::driver::{MAX_UNREAD_FRAMES, Protocol};
+use crate::driver::Protocol;
 use crate::login::Login;
 use crate::special::LastProducer;
 use crate::timers::{Alarm, Timers, epoch_ms};
@@ -76,6 +76,7 @@ pub struct Amqp {
     timers: Timers,
     idle_timeout: Option<Duration>,
     max_message_size: u64,
+    limits: Limits,
     container_id: String,
     /// The largest frame that the client takes.
     frame_limit: u32,
@@ -129,6 +130,7 @@ impl Amqp {
             timers: Timers::new(handshake_by),
             idle_timeout,
             max_message_size: broker.max_message_size(),
+            limits: broker.limits(),
             container_id: String::new(),
             frame_limit: MIN_MAX_FRAME_SIZE,
             is_open_sent: false,
@@ -172,12 +174,11 @@ impl Protocol for Amqp {
         if self.phase >= Phase::Closing || matches!(self.phase, Phase::LoggingIn { .. }) {
             return 0;
         }
-        let is_backed_up = self.output.len() + self.answers.bytes > MAX_UNREAD_FRAMES;
-        let room = if is_backed_up { 0 } else { self.session.room() };
+        let room = self.session.room();
         self.timers.on_room(room, now);
         // Blocked links must not keep the frames of the others from being read.
         self.next_spill = (room == 0 && self.session.is_blocked()).then(|| self.next_spill.unwrap_or(now));
-        room as usize
+        if self.phase < Phase::Frames { self.limits.handshake_size } else { room as usize }
     }
 
     fn on_input(&mut self, input: &[u8], now: Instant) -> usize {
@@ -199,6 +200,22 @@ impl Protocol for Amqp {
     fn poll_login(&mut self, context: &mut Context, _: Instant) -> bool {
         let (Phase::LoggingIn { has_sasl }, Some(login)) = (self.phase, &mut self.login) else { return false };
         login.poll(context).map(|verdict| self.on_login(verdict, has_sasl)).is_some()
+    }
+
+    fn unfinished(&self) -> usize {
+        self.partial_bytes
+    }
+
+    fn unread(&self) -> usize {
+        self.output.len() + self.answers.bytes
+    }
+
+    fn on_held_back(&mut self, now: Instant) {
+        self.timers.heard(now);
+    }
+
+    fn on_crowded_out(&mut self, refusal: Refusal) {
+        self.close(Leaving::Unsure, Some(refusal.into()));
     }
 
     fn on_end_of_input(&mut self) {
@@ -285,6 +302,8 @@ impl Protocol for Amqp {
         self.write_transfers();
         std::mem::swap(out, &mut self.output);
         self.output.shrink_to(4096);
+        self.scratch.clear();
+        self.scratch.shrink_to(4096);
         if !out.is_empty() {
             self.timers.spoke(now);
         }

@@ -11,8 +11,6 @@ use super::inbound::{Arrival, Route};
 use super::{Amqp, convert};
 use crate::special;
 
-/// What may come before the body.
-const MAX_HEAD_BYTES: usize = 1 << 20;
 /// For all the links of a connection together.
 const MAX_PARTIAL_BYTES: usize = 32 << 20;
 
@@ -134,14 +132,18 @@ impl Amqp {
     fn start_upload(&mut self, partial: &mut Partial) -> Result<bool, Fault> {
         if Transferred::check(&partial.bytes, false).is_err() {
             partial.look_at *= 2;
-            let problem = format!("the message is malformed, or has more than {MAX_HEAD_BYTES} bytes before its body");
-            return if partial.look_at > MAX_HEAD_BYTES {
+            let limit = self.limits.amqp_header_size;
+            let problem = format!(
+                "the message is malformed, or has more than limits.amqp-header-size = {limit} bytes before its body"
+            );
+            return if partial.bytes.len() > limit {
                 Err(Code::MalformedFrame.because(problem).into())
             } else {
                 Ok(false)
             };
         }
         let transferred = Transferred::read(&partial.bytes);
+        self.check_head_size(partial.bytes.len() - transferred.sections.tail.len())?;
         let route = self.route_of(partial.arrival, &transferred)?.ok_or_else(convert::malformed)?;
         let kept = &transferred.stored[..transferred.stored.len() - transferred.sections.separable_len()];
         let (header, stamp) = self.header_of(partial.arrival, &transferred)?;

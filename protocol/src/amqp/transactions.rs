@@ -1,6 +1,6 @@
 //! The coordinator of local transactions. Each transaction has a line of its own, which bears its id.
 
-use spillway_broker::{Code, Op, Refusal, TransactionId};
+use spillway_broker::{Code, Op, Refusal, TransactionId, check_count};
 use spillway_message::value::Value;
 use spillway_wire::amqp::{Composite, Declare, Declared, Discharge, State};
 
@@ -9,8 +9,6 @@ use super::fault::Fault;
 use super::inbound::{Arrival, Producer, Sink};
 use super::unsettled::Run;
 use super::{Amqp, LinkId};
-
-const MAX_TRANSACTIONS: usize = 10_000;
 
 pub struct Transaction {
     coordinator: LinkId,
@@ -74,10 +72,7 @@ impl Amqp {
     }
 
     fn declare(&mut self, arrival: Arrival) -> Result<(), Fault> {
-        if self.transactions.len() >= MAX_TRANSACTIONS {
-            let limit = format!("a connection may have at most {MAX_TRANSACTIONS} open transactions");
-            return Err(Code::LimitExceeded.because(limit).into());
-        }
+        check_count("transactions", self.transactions.len(), self.limits.transactions)?;
         let (id, coordinator) = (self.new_id(), arrival.link);
         self.transactions.insert(
             id,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use spillway_broker::{
-    Code, Destination, Leaving, Op, Outcome, Refusal, RoutingType, Settle, TEMPORARY_PREFIX, TransactionId,
+    Code, Destination, Leaving, Op, Outcome, Refusal, RoutingType, Settle, TEMPORARY_PREFIX, TransactionId, check_count,
 };
 use spillway_wire::stomp::{FrameError, Head, Version};
 
@@ -15,11 +15,13 @@ use crate::jms::TEMPORARY_QUEUE;
 
 /// Receipts, subscriptions and transactions are remembered by their ids.
 pub const MAX_ID_BYTES: usize = 1024;
-const MAX_TRANSACTIONS: usize = 1000;
 
 pub fn refusal_of(error: &FrameError) -> Refusal {
-    let is_oversized = matches!(error, FrameError::HeadTooLarge | FrameError::TooManyHeaders);
-    (if is_oversized { Code::TooLarge } else { Code::MalformedFrame }).because(error.to_string())
+    match error {
+        FrameError::HeadTooLarge(_) => Code::TooLarge.because(format!("{error} (limits.stomp-header-size)")),
+        FrameError::TooManyHeaders(_) => Code::TooLarge.because(format!("{error} (limits.stomp-headers)")),
+        _ => Code::MalformedFrame.because(error.to_string()),
+    }
 }
 
 pub fn required<'a>(head: &Head<'a>, name: &str) -> Result<&'a str, Refusal> {
@@ -231,10 +233,7 @@ impl State {
         if self.transactions.contains_key(id) {
             return Err(Code::Conflict.because(format!("the transaction {id:?} has already begun")));
         }
-        if self.transactions.len() >= MAX_TRANSACTIONS {
-            return Err(Code::LimitExceeded
-                .because(format!("a connection may have at most {MAX_TRANSACTIONS} open transactions")));
-        }
+        check_count("transactions", self.transactions.len(), self.limits.transactions)?;
         self.last_number += 1;
         self.transactions.insert(id.to_owned(), self.last_number);
         Ok(Op::Barrier)

@@ -19,12 +19,14 @@ use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
 use spillway_access::Visit;
 use spillway_broker::{
-    Broker, Code, Destination, Event, Leaving, OnRefusal, Op, Peer, Refusal, Session, SubscriptionId, TransactionId,
+    Broker, Code, Destination, Event, Leaving, Limits, OnRefusal, Op, Peer, Refusal, Session, SubscriptionId,
+    TransactionId,
 };
 use spillway_message::CHUNK_SIZE;
 use spillway_wire::stomp::{Decoder, Item, Version};
 
 use self::output::Outgoing;
+use crate::buffers::OWN;
 use crate::driver::Protocol;
 use crate::login::Login;
 use crate::special::LastProducer;
@@ -61,6 +63,7 @@ struct State {
     session: Session,
     peer: String,
     max_message_size: u64,
+    limits: Limits,
     phase: Phase,
     login: Login,
     /// What `CONNECT` asked for, until its login is answered.
@@ -92,6 +95,7 @@ impl Stomp {
             session: broker.session(Peer { protocol: "stomp", address: peer.clone() }, OnRefusal::End),
             peer,
             max_message_size: broker.max_message_size(),
+            limits: broker.limits(),
             phase: Phase::Connecting,
             version: Version::V1_2,
             client_id: None,
@@ -111,7 +115,9 @@ impl Stomp {
             receipts: VecDeque::new(),
             output: output::Output::default(),
         };
-        Stomp { decoder: Decoder::new(CHUNK_SIZE), state }
+        let mut decoder = Decoder::new(CHUNK_SIZE);
+        decoder.max_headers = state.limits.stomp_headers;
+        Stomp { decoder, state }
     }
 }
 
@@ -148,9 +154,9 @@ impl Protocol for Stomp {
         if state.phase >= Phase::Closing || state.phase == Phase::LoggingIn {
             return 0;
         }
-        let room = if state.output.is_backed_up() { 0 } else { state.session.room() };
+        let room = state.session.room();
         state.timers.on_room(room, now);
-        room as usize
+        if state.phase == Phase::Connecting { state.limits.handshake_size } else { room as usize }
     }
 
     fn on_input(&mut self, input: &[u8], now: Instant) -> usize {
@@ -163,8 +169,18 @@ impl Protocol for Stomp {
                 return used;
             }
             decoder.version = state.version;
-            let result = match decoder.decode(&input[used..]) {
-                Ok(None) => return used,
+            let (rest, is_first) = (&input[used..], state.phase == Phase::Connecting);
+            let Limits { handshake_size, stomp_header_size, .. } = state.limits;
+            decoder.max_head_bytes = if is_first { usize::MAX } else { stomp_header_size };
+            let result = match decoder.decode(if is_first { &rest[..rest.len().min(handshake_size)] } else { rest }) {
+                Ok(None) if is_first && rest.len() >= handshake_size => Err(Code::TooLarge
+                    .because(format!("the first frame is larger than limits.handshake-size = {handshake_size}"))),
+                Ok(None) => {
+                    decoder.trim();
+                    state.scratch.clear();
+                    state.scratch.shrink_to(OWN / 2);
+                    return used;
+                }
                 Ok(Some((item, len))) => {
                     used += len;
                     match item {
@@ -194,6 +210,22 @@ impl Protocol for Stomp {
         let state = &mut self.state;
         let verdict = if state.phase == Phase::LoggingIn { state.login.poll(context) } else { None };
         verdict.map(|verdict| state.on_login(verdict, now)).is_some()
+    }
+
+    fn unfinished(&self) -> usize {
+        self.decoder.kept_bytes()
+    }
+
+    fn unread(&self) -> usize {
+        self.state.output.frames.len()
+    }
+
+    fn on_held_back(&mut self, now: Instant) {
+        self.state.timers.heard(now);
+    }
+
+    fn on_crowded_out(&mut self, refusal: Refusal) {
+        self.state.fail(refusal, None);
     }
 
     fn on_end_of_input(&mut self) {

@@ -10,7 +10,7 @@ use spillway_wire::stomp::FrameWriter;
 
 use super::{Phase, State, Subscription, convert};
 use crate::delivering::{ChunkReader, finish, settlement};
-use crate::driver::{IO_SIZE, MAX_UNREAD_FRAMES};
+use crate::driver::IO_SIZE;
 
 /// The id of the frame that ends a browse. A client that acknowledges every frame may acknowledge it too.
 pub const END_OF_BROWSING: &str = "end";
@@ -49,10 +49,6 @@ impl Output {
 
     pub fn is_streaming(&self) -> bool {
         self.streaming.is_some()
-    }
-
-    pub fn is_backed_up(&self) -> bool {
-        self.frames.len() > MAX_UNREAD_FRAMES
     }
 
     pub fn beat(&mut self) {
@@ -120,7 +116,7 @@ impl State {
             return;
         }
         out.append(&mut self.output.frames);
-        self.output.frames.shrink_to(IO_SIZE / 8);
+        self.output.frames.shrink_to(IO_SIZE / 16);
         // Automatic acknowledgements are cumulative, so one covers a run of deliveries to a subscription.
         let mut last_automatic: Option<(SubscriptionId, Op)> = None;
         while out.len() < IO_SIZE

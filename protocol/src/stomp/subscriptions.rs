@@ -1,12 +1,11 @@
 //! `SUBSCRIBE` and `UNSUBSCRIBE`.
 
-use spillway_broker::{Code, Leaving, NamedSubscription, Op, Refusal, Selector, Subscribe, is_pattern};
+use spillway_broker::{Code, Leaving, NamedSubscription, Op, Refusal, Subscribe, is_pattern};
 use spillway_wire::stomp::{FrameWriter, Head, Version};
 
 use super::frames::{checked_id, invalid, is_set, limit, number, required};
 use super::{State, Subscription};
 
-const MAX_SUBSCRIPTIONS: usize = 50_000;
 const DEFAULT_PREFETCH: u64 = 1000;
 const DEFAULT_WINDOW: u64 = 64 << 20;
 const DURABLE_NAME_HEADERS: [&str; 3] =
@@ -44,11 +43,6 @@ impl State {
         if self.subscription_numbers.contains_key(&id) {
             return Err(Code::Conflict.because(format!("the subscription id {id:?} is already in use")));
         }
-        if self.subscriptions.len() >= MAX_SUBSCRIPTIONS {
-            return Err(
-                Code::LimitExceeded.because(format!("a connection may have at most {MAX_SUBSCRIPTIONS} subscriptions"))
-            );
-        }
         let (is_auto_ack, is_cumulative) = match head.get("ack").unwrap_or("auto") {
             "auto" => (true, true),
             "client" => (false, true),
@@ -62,7 +56,7 @@ impl State {
             id: self.last_number,
             from: Some(from),
             named: self.named_subscription(head)?,
-            selector: Selector::parse(head.get("selector").unwrap_or_default())?,
+            selector: self.limits.selector(head.get("selector").unwrap_or_default())?,
             start: head.get("from-offset").map(str::parse).transpose()?,
             is_browser: is_set(head, &["browser"])?,
             no_local: is_set(head, &["no-local", "activemq.noLocal"])?,

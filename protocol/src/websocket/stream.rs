@@ -10,6 +10,7 @@ use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
 use super::Subprotocol;
 use super::decoder::Decoder;
+use crate::buffers::OWN;
 
 /// Past this, older pongs give way to the newest, as RFC 6455 allows.
 const MAX_UNSENT_PONG_BYTES: usize = 4096;
@@ -55,10 +56,12 @@ impl<S, W: Subprotocol> WebSocket<S, W> {
         })
     }
 
-    fn encode(&mut self, mut bytes: &[u8]) {
+    /// Returns how much it took: whole messages, and few, since they stay here if the socket is full.
+    fn encode(&mut self, all: &[u8]) -> usize {
+        let mut bytes = all;
         // With room for the headers, so that it seldom has to grow.
-        self.output.reserve(bytes.len() + bytes.len() / 16 + 10);
-        while !bytes.is_empty() {
+        self.output.reserve(bytes.len().min(OWN) * 17 / 16 + 10);
+        while !bytes.is_empty() && self.output.len() < OWN {
             let end = self.subprotocol.message_end(bytes);
             let (payload, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
             let kind = match end {
@@ -71,6 +74,7 @@ impl<S, W: Subprotocol> WebSocket<S, W> {
             self.is_in_message = end.is_none();
             bytes = rest;
         }
+        all.len() - bytes.len()
     }
 }
 
@@ -96,8 +100,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, W: Subprotocol> AsyncRead for WebSocket<
 impl<S: AsyncWrite + Unpin, W: Subprotocol> AsyncWrite for WebSocket<S, W> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         ready!(self.as_mut().poll_flush(context))?;
-        self.encode(bytes);
-        Poll::Ready(Ok(bytes.len()))
+        Poll::Ready(Ok(self.encode(bytes)))
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {

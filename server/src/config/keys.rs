@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use spillway_access::Origin;
-use spillway_broker::Backend;
+use spillway_broker::{Backend, Limits, Selector};
 use spillway_settings::{BadValue, read};
 
 use super::Config;
@@ -49,6 +49,22 @@ keys! {
     "limits.connections" => gate.connections, count;
     "limits.connections-per-user" => gate.connections_per_user, count;
     "limits.handshake-timeout" => gate.handshake_timeout, timeout;
+    "limits.handshake-size" => broker.limits.handshake_size, size_in(1 << 10..=32 << 10);
+    "limits.stomp-header-size" => broker.limits.stomp_header_size, size_in(1 << 10..=1 << 20);
+    "limits.stomp-headers" => broker.limits.stomp_headers, count;
+    "limits.amqp-frame-size" => broker.limits.amqp_frame_size, size_in(1 << 10..=1 << 20);
+    "limits.amqp-header-size" => broker.limits.amqp_header_size, size_in(1 << 10..=4 << 20);
+    "limits.stall-timeout" => broker.limits.stall_timeout, timeout;
+    "limits.subscriptions" => broker.limits.subscriptions, count;
+    "limits.links" => broker.limits.links, count;
+    "limits.sessions" => broker.limits.sessions, count;
+    "limits.transactions" => broker.limits.transactions, count;
+    "limits.temporary-destinations" => broker.limits.temporary_destinations, count;
+    "limits.selector-size" => broker.limits.selector_size, size_in(1..=Selector::MAX_SIZE as u64);
+    "limits.selector-depth" => broker.limits.selector_depth, count_in(1..=Selector::MAX_DEPTH as u64);
+    "limits.name-length" => broker.limits.name_length, size_in(64..=Limits::MAX_NAME_LENGTH as u64);
+    "limits.addresses" => broker.limits.addresses, count;
+    "limits.queues" => broker.limits.queues, count;
     "limits.http-body-size" => http_body_size, size_in(1 << 10..=1 << 30);
     "limits.amqp-idle-timeout" => amqp_idle_timeout, read::time_of_at_least(0);
     "limits.producers" => broker.max_producers, read::count_in(0..=10_000_000);
@@ -77,7 +93,11 @@ pub fn file(value: &Value) -> Result<Option<PathBuf>, BadValue> {
 }
 
 fn count(value: &Value) -> Result<usize, BadValue> {
-    read::count_in(1..=10_000_000)(value).map(|count| count as usize)
+    count_in(1..=10_000_000)(value)
+}
+
+fn count_in(range: RangeInclusive<u64>) -> impl Fn(&Value) -> Result<usize, BadValue> {
+    move |value| read::count_in(range.clone())(value).map(|count| count as usize)
 }
 
 fn size_in(range: RangeInclusive<u64>) -> impl Fn(&Value) -> Result<usize, BadValue> {

@@ -93,6 +93,7 @@ impl Default for Config {
                 max_transaction_size: 16 << 30,
                 max_producers: 100_000,
                 producer_expiry: 7 * 24 * 3_600_000,
+                limits: spillway_broker::Limits::default(),
                 seed: fastrand::u64(..),
                 address_settings: Vec::new(),
                 diverts: Vec::new(),

@@ -19,6 +19,7 @@ fn the_sample_file_holds_the_defaults() {
     };
     let sample = parse(SAMPLE).unwrap();
     assert_eq!(limits(&sample), limits(&Config::default()));
+    assert_eq!(sample.broker.limits, spillway_broker::Limits::default());
     let mut table = SettingsTable::default();
     table.set_file(sample.broker.address_settings);
     assert_eq!(table.resolve("orders"), AddressSettings::default());
@@ -26,7 +27,12 @@ fn the_sample_file_holds_the_defaults() {
 
 #[test]
 fn the_sample_and_the_manual_name_every_key() {
-    let fields = named::QUEUE.iter().map(|field| field.name).chain(named::DIVERT.iter().map(|field| field.name));
+    fn names<T>(fields: &[named::Field<T>]) -> Vec<&'static str> {
+        fields.iter().map(|field| field.name).collect()
+    }
+    let fields =
+        [names(named::QUEUE), names(named::DIVERT), names(named::BRIDGE), names(named::USER), names(named::GRANTS)]
+            .concat();
     for name in KEYS.iter().map(|key| key.name).chain(setting_names()).chain(fields) {
         assert!(MANUAL.contains(&format!("`{name}`")), "{name}");
         assert!(SAMPLE.contains(&format!("{} = ", name.rsplit('.').next().unwrap())), "{name}");

@@ -7,16 +7,16 @@ use wide::u8x32;
 
 use super::Version;
 
-/// The most that a frame's command and headers may take.
+/// The most that a frame's command and headers may take, unless the decoder is told otherwise.
 pub const MAX_HEAD_BYTES: usize = 128 * 1024;
 pub const MAX_HEADERS: usize = 1000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
-    #[error("the command and headers of a frame are larger than the limit of {MAX_HEAD_BYTES} bytes")]
-    HeadTooLarge,
-    #[error("a frame has more than the limit of {MAX_HEADERS} headers")]
-    TooManyHeaders,
+    #[error("the command and headers of a frame are larger than the limit of {0} bytes")]
+    HeadTooLarge(usize),
+    #[error("a frame has more than the limit of {0} headers")]
+    TooManyHeaders(usize),
     #[error("a frame ended (NUL byte) before the blank line that closes its headers")]
     NulInHead,
     #[error("the command or a header is not valid UTF-8")]
@@ -96,6 +96,9 @@ enum State {
 pub struct Decoder {
     /// Decides the escaping. Set it once the handshake has agreed on one.
     pub version: Version,
+    /// Change these only between frames.
+    pub max_head_bytes: usize,
+    pub max_headers: usize,
     chunk_size: usize,
     state: State,
     searched: usize,
@@ -113,6 +116,8 @@ impl Decoder {
     pub fn new(chunk_size: usize) -> Decoder {
         Decoder {
             version: Version::V1_2,
+            max_head_bytes: MAX_HEAD_BYTES,
+            max_headers: MAX_HEADERS,
             chunk_size,
             state: State::Idle,
             searched: 0,
@@ -163,8 +168,25 @@ impl Decoder {
         }
     }
 
+    /// What it keeps of a frame whose body is being streamed.
+    pub fn kept_bytes(&self) -> usize {
+        if matches!(self.state, State::Streaming { .. }) { self.text.len() + size_of_val(&self.fields[..]) } else { 0 }
+    }
+
+    /// Frees what an unusually large head has left behind.
+    pub fn trim(&mut self) {
+        const USUAL: usize = 4096;
+        match self.state {
+            State::Idle if self.text.capacity().max(self.fields.capacity() * size_of::<Field>()) > USUAL => {
+                (self.text, self.fields, self.command) = Default::default();
+            }
+            State::Head { .. } if self.text.capacity() > USUAL => self.text = String::new(),
+            _ => {}
+        }
+    }
+
     fn read_head(&mut self, input: &[u8], mut line: usize, mut colon: Option<usize>) -> Result<bool, FrameError> {
-        let window = &input[..input.len().min(MAX_HEAD_BYTES)];
+        let window = &input[..input.len().min(self.max_head_bytes)];
         for start in (self.searched..window.len()).step_by(STRIDE) {
             let mut marks = marks_in(&window[start..]);
             while marks != 0 {
@@ -184,7 +206,7 @@ impl Decoder {
         }
         self.searched = window.len();
         self.state = State::Head { line, colon };
-        if window.len() == MAX_HEAD_BYTES { Err(FrameError::HeadTooLarge) } else { Ok(false) }
+        if window.len() == self.max_head_bytes { Err(FrameError::HeadTooLarge(window.len())) } else { Ok(false) }
     }
 
     /// Returns whether it ends the head.
@@ -200,7 +222,9 @@ impl Decoder {
             _ if line.start == 0 => self.command = line,
             _ if line.is_empty() => return self.finish_head(&input[..line.start]).map(|()| true),
             None => return Err(FrameError::NoColon(excerpt(&input[line]))),
-            Some(_) if self.fields.len() == MAX_HEADERS => return Err(FrameError::TooManyHeaders),
+            Some(_) if self.fields.len() == self.max_headers => {
+                return Err(FrameError::TooManyHeaders(self.max_headers));
+            }
             Some(colon) => {
                 // The examples in the 1.0 specification put a space after the colon, and its clients follow them.
                 let padded = self.version == Version::V1_0 && input[colon + 1] == b' ';
