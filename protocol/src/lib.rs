@@ -21,3 +21,12 @@ pub use bridge::{BridgeSpec, run_bridge};
 pub use buffers::Buffers;
 pub use listener::{serve_amqp, serve_stomp};
 pub use stomp::text::{headers_of, send_of};
+
+/// The state machines without their sockets, for `fuzz/`.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::amqp::Amqp;
+    pub use crate::driver::Protocol;
+    pub use crate::stomp::Stomp;
+    pub use crate::websocket::Decoder as WebSocketDecoder;
+}

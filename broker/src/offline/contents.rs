@@ -46,7 +46,8 @@ impl Contents {
         Contents::load(folder::open(path)?)
     }
 
-    pub(super) fn load(disk: Arc<dyn Disk>) -> Result<Contents, Error> {
+    #[doc(hidden)]
+    pub fn load(disk: Arc<dyn Disk>) -> Result<Contents, Error> {
         let (mut state, mut store) = State::new(&config());
         let (mut damage, mut blocks, now) = (Vec::new(), BTreeMap::new(), now());
         let loaded = Checkpoint::load(&*disk).and_then(|found| match found {

@@ -32,6 +32,13 @@ pub use restore::restore;
 use spillway_journal::{Damage, StorageError};
 pub use transfer::import;
 
+/// The stored forms without a real folder, for `fuzz/`.
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use super::transfer::fill as import;
+    pub use crate::storage::{Checkpoint, records_of};
+}
+
 use crate::Config;
 
 /// Is told now and then how many entries have been read, and of how many.
@@ -62,7 +69,8 @@ fn ensure(condition: bool, problem: impl FnOnce() -> String) -> Result<(), Error
 }
 
 /// The tools read no configuration file, and without an engine only the memory limit matters.
-fn config() -> Config {
+#[doc(hidden)]
+pub fn config() -> Config {
     Config {
         global_max_size: 32 << 20,
         max_message_size: u64::MAX,

@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, BufWriter, Read, Write};
 use std::path::Path;
 
+use spillway_journal::disk::Disk;
+
 use super::builder::Builder;
 use super::lines::Line;
 use super::{Contents, Error, Progress, ensure, folder};
@@ -30,29 +32,31 @@ impl Contents {
 }
 
 /// Fills a new or empty folder, and returns the number of messages.
-pub fn import(path: &Path, mut input: impl BufRead) -> Result<u64, Error> {
-    folder::create(path, |disk| {
-        let mut builder = Builder::new(&**disk);
-        let (mut text, mut number, mut messages) = (Vec::new(), 0_u64, 0);
-        let (mut has_begun, mut has_ended) = (false, false);
-        while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text)? > 0 {
-            number += 1;
-            let added = parse(&text).and_then(|line| {
-                let Some(line) = line else { return Ok(()) };
-                ensure(!has_ended, || "it follows the `end` line".into())?;
-                let is_start = matches!(line, Line::Spillway { .. });
-                ensure(is_start != has_begun, || "an export has one `spillway` line, at its start".into())?;
-                (has_begun, has_ended) = (true, matches!(line, Line::End {}));
-                messages += u64::from(matches!(line, Line::Message { .. }));
-                builder.add(line)
-            });
-            added.map_err(|error| Error::Invalid(format!("line {number}: {error}. Nothing was imported")))?;
-            text.clear();
-        }
-        ensure(has_ended, || format!("the input stops after line {number}, with no `end` line. Nothing was imported"))?;
-        builder.finish(|_| {})?;
-        Ok(messages)
-    })
+pub fn import(path: &Path, input: impl BufRead) -> Result<u64, Error> {
+    folder::create(path, |disk| fill(&**disk, input))
+}
+
+pub fn fill(disk: &dyn Disk, mut input: impl BufRead) -> Result<u64, Error> {
+    let mut builder = Builder::new(disk);
+    let (mut text, mut number, mut messages) = (Vec::new(), 0_u64, 0);
+    let (mut has_begun, mut has_ended) = (false, false);
+    while input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text)? > 0 {
+        number += 1;
+        let added = parse(&text).and_then(|line| {
+            let Some(line) = line else { return Ok(()) };
+            ensure(!has_ended, || "it follows the `end` line".into())?;
+            let is_start = matches!(line, Line::Spillway { .. });
+            ensure(is_start != has_begun, || "an export has one `spillway` line, at its start".into())?;
+            (has_begun, has_ended) = (true, matches!(line, Line::End {}));
+            messages += u64::from(matches!(line, Line::Message { .. }));
+            builder.add(line)
+        });
+        added.map_err(|error| Error::Invalid(format!("line {number}: {error}. Nothing was imported")))?;
+        text.clear();
+    }
+    ensure(has_ended, || format!("the input stops after line {number}, with no `end` line. Nothing was imported"))?;
+    builder.finish(|_| {})?;
+    Ok(messages)
 }
 
 /// A blank line is none.

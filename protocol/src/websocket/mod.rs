@@ -8,6 +8,7 @@ mod handshake;
 mod stomp;
 mod stream;
 
+pub use decoder::Decoder;
 pub use handshake::{is_http, upgrade};
 pub use stomp::StompMessages;
 pub use stream::WebSocket;
