@@ -145,6 +145,12 @@ fn unfinished_work_is_carried_over_and_then_finished() {
 }
 
 #[test]
+fn delays_of_messages_that_never_follow_are_left_out() {
+    let folder = imported(&SMALL.replace(r#""delayed":{}"#, r#""delayed":{"1":[[0,4000000000]]}"#));
+    assert_mentions(&folder.data("export").success(), &[r#""delayed":{"1":[[7,8]]}"#]);
+}
+
+#[test]
 fn an_export_saved_on_windows_imports() {
     let broker = imported(&format!("\u{feff}{}\r\n", SMALL.replace('\n', "\r\n"))).start();
     assert_eq!(texts(&broker.drain("q")), ["hi"]);
@@ -153,10 +159,15 @@ fn an_export_saved_on_windows_imports() {
 #[test]
 fn bad_input_names_its_line_and_leaves_no_folder() {
     let message = SMALL.lines().nth(3).unwrap();
+    let attempts = format!("\"attempts\":[{}]", ["[[7,8]]"; 65].join(","));
     for (from, to, expected) in [
         ("\"version\":1", "\"version\":9", ["line 1", "format 9"]),
         ("\"id\":2", "\"id\":1", ["line 3", "taken"]),
         ("\"seen\":[]", "\"seen\":[[5,2]]", ["line 3", "run of offsets"]),
+        ("\"seen\":[]", "\"seen\":[[0,4000000000],[5000000000,9000000000]]", ["line 3", "more than"]),
+        ("\"attempts\":[]", &attempts, ["line 3", "attempts"]),
+        ("\"delayed\":{}", "\"delayed\":{\"0\":[[7,8]]}", ["line 3", "delayed"]),
+        ("\"seen\":[]", "\"releases\":[[9,[[7,8]]],[1,[]]]", ["line 3", "releases"]),
         ("\"queues\":[2]", "\"queues\":[3]", ["line 4", "no queue 3"]),
         ("\"priority\":4", "\"priority\":40", ["line 4", "priority"]),
         ("AFN1", "A!N1", ["line 4", "base64"]),

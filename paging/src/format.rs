@@ -99,7 +99,7 @@ impl Place {
         }
         input = input.strip_prefix(&self.identity(log))?;
         let count = input.try_get_u32_le().ok()? as usize;
-        let mut entries = Vec::with_capacity(count.min(input.len()));
+        let mut entries = Vec::with_capacity(count.min(input.len() / ENTRY_OVERHEAD as usize));
         for _ in 0..count {
             entries.push((input.try_get_u64_le().ok()?, Message::decode_shared(&mut input, bytes).ok()?));
         }

@@ -5,6 +5,8 @@ use std::ops::Range;
 use croaring::{Bitmap64, Portable};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+const MAX_FROM_TEXT: u64 = u32::MAX as u64;
+
 /// Offsets mostly arrive at the top and leave at the bottom, so the highest run is kept as a plain range.
 ///
 /// Invariant: everything in the bitmap is below `run.start`.
@@ -250,8 +252,12 @@ impl<'de> Deserialize<'de> for OffsetSet {
         if deserializer.is_human_readable() {
             let mut set = OffsetSet::default();
             for (start, end) in Vec::<(u64, u64)>::deserialize(deserializer)? {
-                if start >= end || end - start > u32::MAX.into() {
+                if start >= end {
                     return Err(serde::de::Error::custom(format!("[{start}, {end}] is not a run of offsets")));
+                }
+                // A few bytes can name any number of offsets, and they take memory.
+                if end - start > MAX_FROM_TEXT - set.len() {
+                    return Err(serde::de::Error::custom(format!("a set has more than {MAX_FROM_TEXT} offsets")));
                 }
                 set.insert_range(start..end);
             }
@@ -259,7 +265,10 @@ impl<'de> Deserialize<'de> for OffsetSet {
         }
         match <&[u8]>::deserialize(deserializer)? {
             [] => Ok(OffsetSet::default()),
-            bytes => (Bitmap64::try_deserialize::<Portable>(bytes).map(OffsetSet::from_bitmap))
+            // This validates the containers. No range can end after the highest number, so that is no offset.
+            bytes => Bitmap64::try_deserialize::<Portable>(bytes)
+                .filter(|bitmap| !bitmap.contains(u64::MAX))
+                .map(OffsetSet::from_bitmap)
                 .ok_or_else(|| serde::de::Error::custom("malformed set of offsets")),
         }
     }

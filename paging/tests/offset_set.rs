@@ -41,3 +41,13 @@ proptest! {
         prop_assert!(set.iter().eq(model));
     }
 }
+
+#[test]
+fn a_stored_set_cannot_hold_the_highest_number() {
+    let load = |offset: u64| {
+        let bitmap = croaring::Bitmap64::of(&[offset]).serialize::<croaring::Portable>();
+        postcard::from_bytes::<OffsetSet>(&postcard::to_stdvec(&bitmap).unwrap()).ok().and_then(|set| set.first())
+    };
+    assert_eq!(load(u64::MAX - 1), Some(u64::MAX - 1));
+    assert_eq!(load(u64::MAX), None);
+}

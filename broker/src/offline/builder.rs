@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use spillway_journal::Position;
 use spillway_journal::disk::Disk;
 use spillway_message::{Header, Message};
-use spillway_paging::{LogId, OffsetSet, Store};
+use spillway_paging::{LogId, Store};
 use spillway_settings::{Overrides, check_match};
 
 use super::lines::{Base64, Bodies, Line, NOT_IN_BROKER_LINE, VERSION, fields_of, outline};
@@ -64,7 +64,7 @@ impl<'a> Builder<'a> {
                 }
                 self.expect("address", image.definition.address)?;
                 ensure(image.definition.is_durable(), || "the queue's lifetime is not a durable one".into())?;
-                ensure(image.backlog.lanes.is_empty(), || "lanes must be empty: messages name their queues".into())?;
+                image.backlog.check().map_err(invalid)?;
                 self.outline()?.queues.push(*image);
             }
             Line::Staged { stage, offset, committed, timestamp, bytes: Base64(bytes) } => {
@@ -97,17 +97,8 @@ impl<'a> Builder<'a> {
     /// `adjust` has the last word on the state.
     pub fn finish(mut self, adjust: impl FnOnce(&mut State)) -> io::Result<()> {
         self.end_definitions();
-        for queue in self.state.queues.values_mut() {
-            // Delays and delivery counts came with the queue, also those of messages that never followed.
-            let (mut held, mut start) = (OffsetSet::default(), 0);
-            queue.backlog.held().for_each(|lane| held.insert_all(lane));
-            for run in held.runs().chain(std::iter::once(u64::MAX..u64::MAX)) {
-                if start < run.start {
-                    queue.backlog.remove_range(start..run.start);
-                }
-                start = run.end;
-            }
-        }
+        // Delays and delivery counts came with the queue, also those of messages that never followed.
+        self.state.queues.values_mut().for_each(|queue| queue.backlog.forget_absent());
         super::restore::renew_incarnations(&mut self.state);
         adjust(&mut self.state);
         let position = spillway_journal::create_empty(self.disk)?;

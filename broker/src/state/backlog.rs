@@ -334,6 +334,30 @@ impl Backlog {
         }
     }
 
+    /// For one that comes from outside, ahead of its messages.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let rules = [
+            (self.lanes.is_empty(), "lanes must be empty: messages name their queues"),
+            (self.attempts.len() < u64::BITS as usize, "attempts has more sets than a count has bits"),
+            (!self.delayed.contains_key(&0), "0 is no time until which messages can be delayed"),
+            (self.releases.are_valid(), "the releases are too many, or not in the order of their times"),
+        ];
+        rules.into_iter().try_for_each(|(is_met, problem)| is_met.then_some(()).ok_or(problem))
+    }
+
+    /// Forgets what it knows of messages that it does not hold.
+    pub fn forget_absent(&mut self) {
+        let (mut held, mut start) = (OffsetSet::default(), 0);
+        self.held().for_each(|lane| held.insert_all(lane));
+        for run in held.runs().chain(std::iter::once(u64::MAX..u64::MAX)) {
+            if start < run.start {
+                self.remove_range(start..run.start);
+            }
+            start = run.end;
+        }
+        self.delayed = self.delayed.iter().map(|(&due, offsets)| (due, self.among(offsets))).collect();
+    }
+
     /// After a restart no consumer holds anything.
     pub fn restore(&mut self, now: u64) {
         self.obsolete = self.superseded.clone();

@@ -27,6 +27,10 @@ impl Releases {
         }
     }
 
+    pub fn are_valid(&self) -> bool {
+        self.0.len() <= MAX_GROUPS && self.0.is_sorted_by_key(|(time, _)| time)
+    }
+
     pub fn due_of(&self, offset: u64) -> Option<u64> {
         self.0.iter().find_map(|(due, offsets)| offsets.contains(offset).then_some(*due))
     }
