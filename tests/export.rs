@@ -146,8 +146,8 @@ fn unfinished_work_is_carried_over_and_then_finished() {
 
 #[test]
 fn delays_of_messages_that_never_follow_are_left_out() {
-    let folder = imported(&SMALL.replace(r#""delayed":{}"#, r#""delayed":{"1":[[0,4000000000]]}"#));
-    assert_mentions(&folder.data("export").success(), &[r#""delayed":{"1":[[7,8]]}"#]);
+    let folder = imported(&SMALL.replace(r#""delayed":{}"#, r#""delayed":{"9000000000000":[[0,4000000000]]}"#));
+    assert_mentions(&folder.data("export").success(), &[r#""delayed":{"9000000000000":[[7,8]]}"#]);
 }
 
 #[test]

@@ -69,7 +69,7 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// Writes numbers in their widest type.
+    /// Writes a number in its widest type, and the elements of a list or map as they came.
     #[inline]
     pub fn write(self, out: &mut Vec<u8>) {
         let mut fixed = |code: u8, bytes: [u8; 8]| {
@@ -86,8 +86,8 @@ impl<'a> Value<'a> {
             Value::Binary(data) => variable(out, 0xa0, data),
             Value::String(text) => variable(out, 0xa1, text.as_bytes()),
             Value::Symbol(text) => variable(out, 0xa3, text.as_bytes()),
-            Value::List(items) => write_compound(out, LIST, items),
-            Value::Map(items) => write_compound(out, MAP, items),
+            Value::List(items) => write_compound(out, LIST, items.encoded().map(Value::Encoded)),
+            Value::Map(items) => write_compound(out, MAP, items.encoded().map(Value::Encoded)),
             Value::Encoded(bytes) => out.extend_from_slice(bytes),
         }
     }
@@ -170,19 +170,27 @@ impl<'a> Items<'a> {
 
     /// The entries of a map whose keys are text.
     #[inline]
-    pub fn entries(mut self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
-        std::iter::from_fn(move || Some((self.next()?, self.next()?)))
-            .filter_map(|(key, value)| Some((key.as_str()?, value)))
+    pub fn entries(self) -> impl Iterator<Item = (&'a str, Value<'a>)> {
+        self.entries_where(|_| true).filter_map(|(key, value)| Some((str::from_utf8(key).ok()?, value)))
     }
 
-    /// The entries of a map whose keys pass `is_wanted`, with the keys' bytes. Others are skipped without being decoded.
+    /// The entries of a map whose keys are text and pass `is_wanted`, with the keys' bytes. Others are skipped without
+    /// being decoded. One whose value cannot be read is skipped too, so that it hides none that follow.
     #[inline]
     pub fn entries_where(mut self, is_wanted: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = (&'a [u8], Value<'a>)> {
         std::iter::from_fn(move || {
             loop {
-                let key = payload(self.0.try_get_u8().ok()?, &mut self.0).ok()?;
-                if is_wanted(key) {
-                    return Some((key, Value::read(&mut self.0).ok()?));
+                if let [code @ (0xa1 | 0xa3 | 0xb1 | 0xb3), rest @ ..] = self.0 {
+                    self.0 = rest;
+                    let (key, mut rest) = (payload(*code, &mut self.0).ok()?, self.0);
+                    if is_wanted(key)
+                        && let Ok(value) = Value::read(&mut rest)
+                    {
+                        self.0 = rest;
+                        return Some((key, value));
+                    }
+                } else {
+                    skip(&mut self.0).ok()?;
                 }
                 skip(&mut self.0).ok()?;
             }

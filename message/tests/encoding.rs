@@ -52,3 +52,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_entry_that_cannot_be_read_hides_no_other() {
+    let (described_key, binary_key): (&[u8], &[u8]) = (b"\x00\x53\x01\x40\x41", b"\xa0\x01k\x41");
+    for odd in [described_key, binary_key, b"\xa3\x01\xff\x41", b"\xa3\x01k\xa1\x01\xff"] {
+        let map = [&[0xc1, odd.len() as u8 + 5, 4], odd, b"\xa3\x01k\x42"].concat();
+        let Ok(Value::Map(items)) = Value::read(&mut &map[..]) else { panic!("{map:?} is a map") };
+        assert_eq!(items.get("k"), Value::Bool(false), "{odd:?}");
+        assert_eq!(Vec::from_iter(items.entries()), [("k", Value::Bool(false))], "{odd:?}");
+    }
+}
+
+#[test]
+fn the_elements_of_a_list_or_map_are_written_as_they_came() {
+    let elements = b"\x50\x07\xa1\x01\xff";
+    for code in [0xc0, 0xc1] {
+        let (read, mut written) = ([&[code, 6, 2][..], elements].concat(), Vec::new());
+        Value::read(&mut &read[..]).unwrap().write(&mut written);
+        assert_eq!(written, [&[code | 0x10, 0, 0, 0, 9, 0, 0, 0, 2][..], elements].concat());
+    }
+}
