@@ -147,6 +147,12 @@ def misbehave(running: Broker, protocol: str, kinds: list[str], size: int) -> li
         if sum(client.step() for client in clients):
             moved_at = time.monotonic()
         time.sleep(0.01)
+    # Much of what they have sent is still in their sockets.
+    while time.monotonic() < began + SETTLING_SECONDS:
+        used = running.cpu_seconds()
+        time.sleep(1)
+        if running.cpu_seconds() - used < 0.1:
+            break
     return clients
 
 
@@ -176,5 +182,6 @@ def measure(kinds: list[str]) -> None:
 if __name__ == "__main__":
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    run_named({kind: partial(measure, [kind]) for kind in KINDS} | {"mixed": partial(measure, KINDS)})
+    choices = {kind: [kind] for kind in KINDS} | {"mixed": KINDS}
+    run_named({name: partial(measure, kinds) for name, kinds in choices.items()})
     sys.exit("\n".join(["missed:", *misses]) if misses else 0)

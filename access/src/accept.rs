@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
@@ -30,7 +32,11 @@ impl Acceptor {
     pub async fn accept(&mut self) -> (TcpStream, SocketAddr) {
         loop {
             let error = match self.listener.accept().await {
-                Ok(accepted) => return accepted,
+                Ok(accepted) if leaves_room_for_files(&accepted.0) => return accepted,
+                Ok(_) => {
+                    self.warn("refusing connections, since the limit on open files is near");
+                    continue;
+                }
                 Err(error) => error,
             };
             self.warn(format_args!("cannot accept a connection: {error}"));
@@ -52,6 +58,12 @@ impl Acceptor {
             tracing::warn!("{problem}");
         }
     }
+}
+
+/// The limit may be lowered at any time. Descriptors are given out lowest first, so the highest stay for the disk.
+fn leaves_room_for_files(socket: &TcpStream) -> bool {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    socket.as_raw_fd() as u64 + (limit / 8 + 8).min(256) < limit
 }
 
 fn spare() -> Option<File> {

@@ -106,8 +106,12 @@ impl Broker {
         self.process.kill();
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.process.0)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process.0), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn wait_for_exit(&mut self) -> ExitStatus {

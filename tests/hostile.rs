@@ -1,0 +1,151 @@
+//! Clients that stall, or never read, acknowledge or commit, cost little memory and harm nobody else.
+//! `bench/hostile.py` measures the same with more of them.
+
+use std::thread::scope;
+
+use crate::support::amqp::*;
+use crate::support::{Broker, Client, Frame, assert_mentions, numbered, numbers, sends};
+
+const CROWD: usize = 300;
+const LARGE: usize = 250_000;
+/// It has 16 shares for newcomers.
+const SMALL_BROKER: &str = "global-max-size = '4MiB'\nlimits.stall-timeout = '100ms'\n";
+
+fn resident_megabytes(broker: &Broker) -> f64 {
+    let metrics = broker.scrape();
+    let sample = metrics.lines().find_map(|line| line.strip_prefix("process_resident_memory_bytes "));
+    assert!(sample.is_some() || !cfg!(target_os = "linux"));
+    sample.map_or(0.0, |bytes| bytes.parse::<f64>().unwrap() / 1e6)
+}
+
+/// A large message for each of the crowd would take 75 MB.
+fn assert_costs_little<T>(broker: &Broker, misbehave: impl FnOnce() -> T) -> T {
+    let before = resident_megabytes(broker);
+    let crowd = misbehave();
+    broker.send_all(sends("good", 0..100, 1000).chain(sends("good", 100..103, LARGE)));
+    broker.assert_drains("good", 0..103);
+    let growth = resident_megabytes(broker) - before;
+    println!("it grew by {growth:.0} MB");
+    assert!(growth < 50.0);
+    crowd
+}
+
+/// Each on a thread of its own, since a write may have to wait its turn.
+fn crowd_of<T: Send>(count: usize, client: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    scope(|scope| {
+        let threads =
+            Vec::from_iter((0..count).map(|number| (number, &client)).map(|(n, run)| scope.spawn(move || run(n))));
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+#[test]
+fn stomp_clients_that_stall_in_large_frames_are_closed_to_make_room() {
+    let broker = Broker::start(SMALL_BROKER);
+    let stall = |number: usize| {
+        let (mut client, announced) = (broker.connect(), [LARGE + 1, 100 << 20][number % 2]);
+        client.write_raw(format!("SEND\ndestination:q\ncontent-length:{announced}\n\n{}", "x".repeat(LARGE)));
+        client
+    };
+    let (mut first, _rest) = assert_costs_little(&broker, || (stall(0), crowd_of(CROWD, stall)));
+    let error = first.expect_error();
+    error.assert_has(&[("error-code", "busy"), ("retriable", "true")]);
+    assert_mentions(error.header("message"), &["limits.stall-timeout"]);
+}
+
+#[test]
+fn so_are_amqp_clients_that_stall_in_large_messages() {
+    let broker = Broker::start(SMALL_BROKER);
+    let stall = |_| {
+        let mut peer = broker.peer();
+        peer.sender(0, &target("q"));
+        let unfinished = Transfer { more: true, ..peer.delivery(0) };
+        peer.write_message(unfinished, &data(&[0; LARGE])).flush().unwrap();
+        peer
+    };
+    let (mut first, _rest) = assert_costs_little(&broker, || (stall(0), crowd_of(CROWD, stall)));
+    assert_mentions(next!(first, Close).error.unwrap().description.unwrap(), &["limits.stall-timeout"]);
+}
+
+#[test]
+fn a_client_may_pause_in_a_large_frame_while_nobody_waits() {
+    let broker = Broker::start(SMALL_BROKER);
+    let (mut client, frame) =
+        (broker.connect(), Frame::send("q", numbered(0, LARGE)).with("receipt", "r").encode("1.2"));
+    client.write_raw(&frame[..LARGE / 2]);
+    client.assert_silent_for(std::time::Duration::from_millis(400));
+    client.write_raw(&frame[LARGE / 2..]);
+    client.expect_receipt("r");
+}
+
+#[test]
+fn honest_large_senders_take_turns_beside_blocked_ones() {
+    let blocking = "[address-settings.full]\naddress-full-policy = 'BLOCK'\nmax-size-messages = 1";
+    let broker = Broker::start(&format!("global-max-size = '4MiB'\nlimits.stall-timeout = '2s'\n{blocking}"));
+    broker.send_all(sends("full", 0..1, 100));
+    let blocked = crowd_of(30, |_| {
+        let mut client = broker.connect();
+        let receipts = Vec::from_iter(sends("full", 0..2, LARGE).map(|frame| client.submit(frame)));
+        (client, receipts)
+    });
+    crowd_of(40, |number| broker.send_all(sends(&format!("q{number}"), 0..2, 600_000)));
+    broker.assert_drains("q0", 0..2);
+
+    broker.subscriber("full", &[]).consume(61);
+    for (mut client, receipts) in blocked {
+        receipts.iter().for_each(|id| client.expect_receipt(id));
+    }
+}
+
+#[test]
+fn clients_that_do_not_read_cost_little_and_lose_nothing() {
+    let broker = Broker::start(SMALL_BROKER);
+    let mut clients = crowd_of(CROWD / 2, |_| broker.subscriber("/topic/t", &[]));
+    let mut peers = crowd_of(CROWD / 2, |_| {
+        let mut peer = broker.peer();
+        peer.receiver(0, Source { capabilities: Symbols::Given(&["topic"]), ..source("t") }, 1000);
+        peer
+    });
+    let sizes = [[LARGE; 5].as_slice(), &[100; 20], &[2_000_000, 100]].concat();
+    let bodies = Vec::from_iter(sizes.iter().zip(0..).map(|(&size, number)| numbered(number, size)));
+    assert_costs_little(&broker, || broker.send_all(bodies.iter().map(|body| Frame::send("/topic/t", body.clone()))));
+
+    for (client, peer) in clients.iter_mut().zip(&mut peers).step_by(30) {
+        assert_eq!(numbers(&client.consume(bodies.len())), Vec::from_iter(0..bodies.len() as u64));
+        assert!(bodies.iter().all(|body| peer.receive().1.ends_with(body)));
+    }
+}
+
+#[test]
+fn receipts_that_are_read_late_all_come_in_order() {
+    let broker = Broker::start(SMALL_BROKER);
+    let (mut client, id) = (broker.connect(), |number: usize| format!("{number:01000}"));
+    (0..6000).for_each(|number| client.write(&Frame::send("q", "").with("receipt", id(number))));
+    broker.wait_for_queue("q", "message_count", 6000);
+    (0..6000).for_each(|number| client.expect_receipt(&id(number)));
+}
+
+#[test]
+fn transactions_that_never_commit_cost_little() {
+    let broker = Broker::start("global-max-size = '4MiB'");
+    let begin = |_| {
+        let mut client = broker.connect();
+        client.request(Frame::transaction("BEGIN", "t"));
+        client.request_all(sends("q", 0..1, LARGE).map(|frame| frame.with("transaction", "t")));
+        client
+    };
+    let mut crowd: Vec<Client> = assert_costs_little(&broker, || crowd_of(CROWD, begin));
+    crowd[CROWD - 1].request(Frame::transaction("COMMIT", "t"));
+    broker.assert_drains("q", 0..1);
+}
+
+#[test]
+fn long_selectors_have_a_common_bound() {
+    let broker = Broker::start("global-max-size = '64MiB'");
+    let selector = format!("a = '{}'", "x".repeat(100_000));
+    let subscribe = |number: usize| Frame::subscribe(&format!("q{number}"), "auto").with("selector", &selector);
+    let mut client = broker.connect();
+    client.request_all((0..5).map(subscribe));
+    client.refused(subscribe(5)).assert_has(&[("error-code", "busy")]);
+    broker.subscriber("q", &[("selector", "a = 1")]);
+}
