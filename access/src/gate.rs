@@ -53,8 +53,9 @@ impl User {
         self.roles.iter().any(|own| own == role)
     }
 
+    /// And has had it ever since: a password that was taken away and given back is another.
     pub fn has_password_of(&self, other: &User) -> bool {
-        self.verifier.as_ref().map(|own| &own.hash) == other.verifier.as_ref().map(|other| &other.hash)
+        self.verifier.as_ref().map(Arc::as_ptr) == other.verifier.as_ref().map(Arc::as_ptr)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
 
+use axum::Extension;
 use axum::body::{Body, Bytes};
 use axum::http::header;
 use axum::response::IntoResponse;
@@ -13,6 +14,7 @@ use tokio::sync::{Semaphore, mpsc};
 use utoipa_axum::routes;
 
 use crate::Routes;
+use crate::audit::Audit;
 use crate::extract::Ready;
 use crate::problem::Problem;
 
@@ -31,7 +33,8 @@ pub fn routes() -> Routes {
 /// Stream a consistent copy of the broker's data
 #[utoipa::path(post, path = "/backup",
     responses((status = OK, description = "A checkpoint and its pages", content_type = "application/x-tar")))]
-async fn stream_backup(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
+async fn stream_backup(Ready(broker): Ready, Extension(audit): Extension<Audit>) -> Result<impl IntoResponse, Problem> {
+    audit.event("backup");
     let busy = |_| Problem::refused(Code::LimitExceeded, format!("{MAX_BACKUPS} backups are running already"));
     let place = PLACES.try_acquire().map_err(busy)?;
     let backup = broker.backup().await?;

@@ -16,6 +16,26 @@ use crate::problem::Problem;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
                       font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'";
 
+/// What `index.html` needs to show the login page.
+const FOR_LOGIN: [&str; 16] = [
+    "icon.svg",
+    "start.js",
+    "core/api.js",
+    "core/dom.js",
+    "core/format.js",
+    "core/route.js",
+    "core/session.js",
+    "pages/login.js",
+    "parts/widgets.js",
+    "styles/base.css",
+    "styles/controls.css",
+    "styles/dialog.css",
+    "styles/figures.css",
+    "styles/settings.css",
+    "styles/shell.css",
+    "styles/table.css",
+];
+
 #[derive(Embed)]
 #[folder = "console"]
 struct Files;
@@ -24,6 +44,10 @@ pub fn routes() -> Router<Admin> {
     Router::new()
         .route("/", get(async |headers: HeaderMap| file("index.html", &headers)))
         .route("/console/{*path}", get(async |Name(path): Name, headers: HeaderMap| file(&path, &headers)))
+}
+
+pub fn is_for_login(path: &str) -> bool {
+    path == "/" || path.strip_prefix("/console/").is_some_and(|file| FOR_LOGIN.contains(&file))
 }
 
 fn file(path: &str, request: &HeaderMap) -> Result<Response, Problem> {

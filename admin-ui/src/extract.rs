@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use spillway_broker::{Broker, Code};
 use spillway_settings::ByteSize;
+use tokio::time::timeout;
 
 use crate::Admin;
+use crate::audit::Audit;
 use crate::problem::Problem;
-
-pub const MAX_BODY_BYTES: usize = 1 << 20;
 
 /// The broker, between recovery and shutdown.
 pub struct Ready(pub Broker);
@@ -74,18 +74,30 @@ impl FromRequest<Admin> for Object {
     type Rejection = Problem;
 
     async fn from_request(request: Request, admin: &Admin) -> Result<Self, Problem> {
-        let body = Bytes::from_request(request, admin).await.map_err(|rejection| match rejection.status() {
-            StatusCode::PAYLOAD_TOO_LARGE => {
-                Problem::refused(Code::TooLarge, format!("the body is over {}", ByteSize(MAX_BODY_BYTES as u64)))
-            }
-            _ => Problem::invalid(rejection.body_text()),
-        })?;
+        let audit = request.extensions().get::<Audit>().cloned().unwrap_or_default();
+        let body = read_body(request, admin).await?;
         // Windows tools start a file with a byte order mark.
-        match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii_end() {
-            [] => Ok(Self(Map::new())),
+        let fields = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii_end() {
+            [] => Map::new(),
             json => serde_json::from_slice(json)
-                .map(Self)
-                .map_err(|error| Problem::invalid(format!("the body is not a JSON object: {error}"))),
-        }
+                .map_err(|error| Problem::invalid(format!("the body is not a JSON object: {error}")))?,
+        };
+        audit.change(&fields);
+        Ok(Self(fields))
     }
+}
+
+async fn read_body(request: Request, admin: &Admin) -> Result<Bytes, Problem> {
+    let patience = admin.access.gate.limits().handshake_timeout;
+    let Ok(body) = timeout(patience, Bytes::from_request(request, admin)).await else {
+        let detail = format!("the body did not arrive within {patience:?} (limits.handshake-timeout)");
+        return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "timeout", detail).retriable(true));
+    };
+    body.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            let limit = ByteSize(admin.limits.body_size as u64);
+            Problem::refused(Code::TooLarge, format!("the body is over {limit} (limits.http-body-size)"))
+        }
+        _ => Problem::invalid(rejection.body_text()),
+    })
 }

@@ -3,22 +3,27 @@
 mod access;
 mod actions;
 mod addresses;
+mod audit;
 mod backup;
 mod bridges;
 mod clients;
 mod console;
 mod extract;
+mod listener;
 mod lists;
+mod login;
 mod messages;
 mod metrics;
 mod openapi;
+mod places;
 mod problem;
 mod queues;
+mod session;
+mod sessions;
 mod settings;
 mod settings_schema;
 mod status;
 
-use std::io;
 use std::sync::{Arc, OnceLock};
 
 use axum::body::Bytes;
@@ -34,21 +39,32 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::problem::Problem;
+use crate::sessions::Sessions;
 
 /// Routes that describe themselves.
 type Routes = OpenApiRouter<Admin>;
+
+#[derive(Clone, Copy)]
+pub struct AdminLimits {
+    pub connections: usize,
+    /// Of a request, in bytes.
+    pub body_size: usize,
+}
 
 /// The admin server. It starts before the broker does, so that probes are answered during recovery.
 #[derive(Clone)]
 pub struct Admin {
     broker: Arc<OnceLock<Broker>>,
+    access: Arc<Access>,
+    sessions: Arc<Sessions>,
+    limits: AdminLimits,
     stop: CancellationToken,
 }
 
 impl Admin {
     /// Once `stop` is cancelled, the server reports that it is no longer ready.
-    pub fn new(stop: CancellationToken) -> Self {
-        Self { broker: Arc::default(), stop }
+    pub fn new(access: Access, limits: AdminLimits, stop: CancellationToken) -> Self {
+        Self { broker: Arc::default(), access: Arc::new(access), sessions: Arc::new(Sessions::new()), limits, stop }
     }
 
     /// Opens the API and makes `/readyz` succeed.
@@ -57,13 +73,18 @@ impl Admin {
     }
 
     /// Serves until the future is dropped.
-    pub async fn serve(self, listener: TcpListener, access: Access) -> io::Result<()> {
-        let mut router = routes().layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES));
-        if let Some(cors) = access::cors(&access) {
+    pub async fn serve(self, listener: TcpListener) {
+        // A request meets these from the last to the first. A CORS preflight has no login, so it must not reach that.
+        let mut router = routes()
+            .layer(DefaultBodyLimit::max(self.limits.body_size))
+            .layer(middleware::from_fn_with_state(self.clone(), login::require));
+        if let Some(cors) = access::cors(&self.access) {
             router = router.layer(cors);
         }
-        let router = router.layer(middleware::from_fn_with_state(Arc::new(access), access::guard));
-        axum::serve(listener, router.with_state(self)).await
+        let router = router
+            .layer(middleware::from_fn_with_state(self.access.clone(), access::guard))
+            .layer(middleware::from_fn(audit::record));
+        listener::serve(listener, self.access.gate.clone(), self.limits.connections, router.with_state(self)).await;
     }
 
     fn broker(&self) -> Result<Broker, Problem> {
@@ -90,7 +111,8 @@ fn routes() -> Router<Admin> {
         .merge(tagged("queues", queues::routes()))
         .merge(tagged("messages", messages::routes().merge(actions::routes())))
         .merge(tagged("clients", clients::routes()))
-        .merge(tagged("bridges", bridges::routes()));
+        .merge(tagged("bridges", bridges::routes()))
+        .merge(tagged("session", session::routes()));
     let (router, description) = Routes::with_openapi(openapi::Api::openapi())
         .merge(tagged("monitoring", status::probes().merge(metrics::routes())))
         .nest("/api/v1", api)

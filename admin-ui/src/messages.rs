@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use axum::Json;
+use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -11,8 +11,10 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use crate::Routes;
+use crate::audit::{Audit, Count};
 use crate::extract::{Name, Object, Parameters, Ready};
 use crate::lists::checked_limit;
+use crate::login::{Caller, Role};
 use crate::problem::{Problem, Reply};
 
 /// How much of a body a browse shows.
@@ -91,8 +93,9 @@ struct Shown {
     offset: u64,
     /// As a STOMP consumer would get them.
     headers: BTreeMap<String, String>,
-    body: String,
-    body_encoding: Encoding,
+    /// Null for a viewer, as is its encoding.
+    body: Option<String>,
+    body_encoding: Option<Encoding>,
     body_size: u64,
     /// `body` is only its start.
     body_truncated: bool,
@@ -105,7 +108,7 @@ struct Shown {
     deliver_at: Option<u64>,
 }
 
-fn show(browsed: Browsed) -> Shown {
+fn show(browsed: Browsed, with_body: bool) -> Shown {
     let Browsed { offset, message, first_chunk, state, delivery_count, consumer } = browsed;
     let (headers, start) = spillway_protocol::headers_of(&message);
     let body_size = start.len() as u64 + message.large.map_or(0, |body| body.len);
@@ -125,10 +128,10 @@ fn show(browsed: Browsed) -> Shown {
     Shown {
         offset,
         headers,
-        body,
-        body_encoding,
+        body: with_body.then_some(body),
+        body_encoding: with_body.then_some(body_encoding),
         body_size,
-        body_truncated,
+        body_truncated: with_body && body_truncated,
         state,
         delivery_count,
         consumer,
@@ -148,7 +151,9 @@ async fn browse_messages(
     Ready(broker): Ready,
     Name(queue): Name,
     Parameters(page): Parameters<Page>,
-) -> Reply<Listing<Shown>> {
+    Extension(caller): Extension<Caller>,
+    Extension(audit): Extension<Audit>,
+) -> Result<(Extension<Count>, Json<Listing<Shown>>), Problem> {
     let selection = Selection {
         selector: selector_of(page.selector)?,
         offsets: None,
@@ -156,5 +161,8 @@ async fn browse_messages(
     };
     let Listing { items, next, total } =
         broker.browse(queue, selection, page.after.map_or(0, |after| after.saturating_add(1))).await?;
-    Ok(Json(Listing { items: items.into_iter().map(show).collect(), next, total }))
+    let with_bodies = caller.role == Role::Admin;
+    audit.event((with_bodies && !items.is_empty()).then_some("read bodies"));
+    let items: Vec<_> = items.into_iter().map(|item| show(item, with_bodies)).collect();
+    Ok((Extension(Count(items.len() as u64)), Json(Listing { items, next, total })))
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
+use crate::access::PROBES;
 use crate::problem::Document;
 use crate::settings_schema;
 
@@ -28,6 +29,16 @@ pub fn document(api: &utoipa::openapi::OpenApi) -> String {
         "description": "Why the request was refused",
         "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
     });
+    document["components"]["securitySchemes"] = json!({
+        "password": {
+            "type": "http",
+            "scheme": "basic",
+            "description": "A user with the role admin, or for reading with the role viewer. POST /api/v1/session \
+                            trades the password for a cookie, whose name is new at each start of the broker.",
+        },
+        "certificate": {"type": "mutualTLS", "description": "A client certificate whose common name is such a user."},
+    });
+    document["security"] = json!([{"password": []}, {"certificate": []}]);
     for (path, operations) in document["paths"].as_object_mut().into_iter().flatten() {
         for operation in operations.as_object_mut().into_iter().flat_map(|operations| operations.values_mut()) {
             complete(path, operation);
@@ -39,6 +50,9 @@ pub fn document(api: &utoipa::openapi::OpenApi) -> String {
 fn complete(path: &str, operation: &mut Value) {
     for statuses in ["4XX", "5XX"] {
         operation["responses"][statuses] = json!({"$ref": "#/components/responses/Problem"});
+    }
+    if PROBES.contains(&path) {
+        operation["security"] = json!([]);
     }
     let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
     let in_path =

@@ -1,12 +1,14 @@
 //! Errors as RFC 9457 problem documents.
 
-use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 use spillway_broker::{Code, Refusal};
 use spillway_settings::SettingError;
 use utoipa::ToSchema;
+
+use crate::audit::Count;
 
 pub type Reply<T> = Result<Json<T>, Problem>;
 
@@ -98,6 +100,7 @@ impl IntoResponse for Problem {
         let title = status.canonical_reason().unwrap_or_default();
         let document =
             Document { r#type: "about:blank", title, status: status.as_u16(), detail, code, retriable, count };
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], Json(document)).into_response()
+        let count = count.map(|count| Extension(Count(count)));
+        (status, count, [(header::CONTENT_TYPE, "application/problem+json")], Json(document)).into_response()
     }
 }

@@ -11,6 +11,7 @@ const COLUMNS: &[Column] = &[
     ("ID", "id"),
     ("PROTOCOL", "protocol"),
     ("PEER", "peer"),
+    ("USER", "user"),
     ("CLIENT ID", "client_id"),
     ("OPENED", "opened_at"),
     ("SENT", "sent_count"),

@@ -2,8 +2,9 @@
 
 use std::io::{self, IsTerminal, Write};
 
-use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -16,18 +17,23 @@ pub enum LogFormat {
 
 impl LogFormat {
     pub fn start(self) {
-        let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("SPILLWAY_LOG");
+        // A later directive replaces an earlier one only for the same target, so a level alone leaves the audit log on.
+        let wanted = std::env::var("SPILLWAY_LOG").unwrap_or_default();
+        let filter = EnvFilter::builder().parse_lossy(format!("info,audit=info,{wanted}"));
         let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let log = tracing_subscriber::fmt()
-            .with_env_filter(filter.from_env_lossy())
-            .with_writer(io::stderr)
-            .with_target(false)
-            // Reporting a failed write would panic, and a closed log pipe must not stop the broker.
-            .log_internal_errors(false);
-        match self {
-            Self::Text => log.with_ansi(colour).init(),
-            Self::Json => log.json().flatten_event(true).init(),
-        }
+        let lines = [true, false].map(|is_audit| {
+            let log = tracing_subscriber::fmt::layer()
+                .with_writer(io::stderr)
+                .with_target(is_audit)
+                // Reporting a failed write would panic, and a closed log pipe must not stop the broker.
+                .log_internal_errors(false);
+            let log = match self {
+                Self::Text => log.with_ansi(colour).boxed(),
+                Self::Json => log.json().flatten_event(true).boxed(),
+            };
+            log.with_filter(filter_fn(move |event| (event.target() == "audit") == is_audit))
+        });
+        tracing_subscriber::registry().with(filter).with(Vec::from(lines)).init();
     }
 
     /// Says why the program ends.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spillway_access::{Access, Gate, Limits};
-use spillway_admin_ui::Admin;
+use spillway_admin_ui::{Admin, AdminLimits};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -53,7 +53,8 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     let mut stop_signals = StopSignals::new()?;
     let hangup = signal(SignalKind::hangup())?;
 
-    let gate = Gate::new(Limits { connections: config.gate.connections.min(room_for_connections()), ..config.gate });
+    let (room_for_clients, room_for_admin) = room_for_connections();
+    let gate = Gate::new(Limits { connections: config.gate.connections.min(room_for_clients), ..config.gate });
     gate.set_users(&config.users);
     let certificates = Certificates::load(gate.clone(), config.tls.clone())?;
     let security = config.security();
@@ -75,8 +76,9 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
         .map(|address| Access::new(gate.clone(), address, config.allowed_origins.clone()));
 
     let stop = CancellationToken::new();
-    let admin = Admin::new(stop.clone());
-    tokio::spawn(admin.clone().serve(admin_listener, admin_access));
+    let admin_limits = AdminLimits { connections: room_for_admin, body_size: config.http_body_size };
+    let admin = Admin::new(admin_access, admin_limits, stop.clone());
+    tokio::spawn(admin.clone().serve(admin_listener));
 
     let (data_dir, broker_config) = (config.data_dir.clone(), config.broker.clone());
     let recovery = tokio::task::spawn_blocking(move || spillway_broker::open(&data_dir, config.backend, broker_config));
@@ -149,7 +151,8 @@ fn listen(name: &str, address: SocketAddr) -> Result<TcpListener> {
 }
 
 /// Raises the limit on open files, whose usual soft value is only 1024, and keeps a part for the disk and the admin port.
-fn room_for_connections() -> usize {
+/// Returns how many connections the messaging ports may have, and how many the admin port.
+fn room_for_connections() -> (usize, usize) {
     const KEPT: u64 = 1024;
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
     // macOS reports no hard limit, yet refuses a soft one above its OPEN_MAX.
@@ -158,7 +161,8 @@ fn room_for_connections() -> usize {
         warn!("cannot raise the limit on open files: {cause}");
     }
     let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    (files - (files / 4 + 32).min(KEPT).min(files - 1)).try_into().unwrap_or(usize::MAX)
+    let kept = (files / 4 + 32).min(KEPT).min(files - 1);
+    ((files - kept).try_into().unwrap_or(usize::MAX), kept as usize / 4)
 }
 
 struct StopSignals {
