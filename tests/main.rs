@@ -1,6 +1,8 @@
 //! Black-box tests of the `spillway` binary: each starts its own broker and uses only its sockets, log and exit status.
 
 mod acknowledgements;
+mod admin_port;
+mod admin_security;
 mod amqp_bad_input;
 mod amqp_handshake;
 mod amqp_idempotence;

@@ -6,6 +6,7 @@ import { div, h, render } from "./core/dom.js";
 import { capital } from "./core/format.js";
 import { pulse, readPulse } from "./core/pulse.js";
 import { current, href, onChange } from "./core/route.js";
+import { readSession } from "./core/session.js";
 import { addressPage } from "./pages/address.js";
 import { addressesPage } from "./pages/addresses.js";
 import { bridgesPage } from "./pages/bridges.js";
@@ -63,9 +64,12 @@ async function turn() {
   /** @type {unknown} */
   let error;
   try {
+    // What is on the screen was made for the role that the user had.
+    if (await readSession()) return location.reload();
     await readPulse();
     if (!document.hidden || view.element.hidden) await view.refresh();
   } catch (caught) {
+    if (["unauthorized", "not-allowed"].includes(codeOf(caught))) return location.reload();
     error = caught;
   }
   if (mine !== turns) return;

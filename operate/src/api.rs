@@ -1,24 +1,28 @@
 //! Requests to a broker's admin port.
 
 use std::io::Read;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
+use spillway_client::LoginArgs;
+use ureq::Body;
 use ureq::http::{Request, Response};
-use ureq::{Agent, Body};
 
 use crate::show::escape;
+use crate::target::Target;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For what only looks. A change takes as long as its work does.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
-    #[error("--url must name the admin port, as http://HOST:PORT")]
+    #[error("--url must name the admin port, as http[s]://[USER:PASSWORD@]HOST:PORT with the login percent-encoded")]
     BadUrl,
+    #[error("{0}")]
+    BadLogin(String),
     #[error("cannot reach a broker at {url}: {cause}")]
     Unreachable { url: String, cause: String },
     #[error("{url} answered {status}, but not as a broker's admin port does")]
@@ -31,7 +35,7 @@ impl ApiError {
     /// The status with which the program ends. 2 is also what a wrong flag gives.
     pub fn exit_code(&self) -> u8 {
         match self {
-            ApiError::BadUrl | ApiError::Refused { status: 400, .. } => 2,
+            ApiError::BadUrl | ApiError::BadLogin(_) | ApiError::Refused { status: 400, .. } => 2,
             ApiError::Refused { status: 404, .. } => 3,
             ApiError::Unreachable { .. } | ApiError::Foreign { .. } | ApiError::Refused { status: 503, .. } => 5,
             ApiError::Refused { .. } => 4,
@@ -45,11 +49,17 @@ pub struct Api {
     #[arg(
         long,
         global = true,
-        value_name = "http://HOST:PORT",
+        value_name = "http[s]://HOST:PORT",
         env = "SPILLWAY_ADMIN_URL",
+        hide_env_values = true,
         default_value = "http://127.0.0.1:8161"
     )]
     url: String,
+    #[command(flatten)]
+    login: LoginArgs,
+    /// Kept, since a password file may be a pipe.
+    #[arg(skip)]
+    target: OnceLock<Target>,
 }
 
 /// A path below `/api/v1`, and its query.
@@ -77,11 +87,11 @@ impl Api {
 
     /// An answer without a body is null.
     pub(crate) fn call(&self, method: &str, path: &Path, body: &Value) -> Result<Value, ApiError> {
-        let mut response = self.request(method, path, body)?;
+        let (mut response, target) = (self.request(method, path, body)?, self.target()?);
         let (status, body) = (response.status().as_u16(), response.body_mut().with_config().limit(MAX_ANSWER_BYTES));
-        match &body.read_to_vec().map_err(|cause| self.unreachable(&cause))?[..] {
+        match &body.read_to_vec().map_err(|cause| target.unreachable(&cause))?[..] {
             [] => Ok(Value::Null),
-            json => serde_json::from_slice(json).map_err(|_| ApiError::Foreign { url: self.url.clone(), status }),
+            json => serde_json::from_slice(json).map_err(|_| target.foreign(status)),
         }
     }
 
@@ -91,28 +101,31 @@ impl Api {
     }
 
     fn request(&self, method: &str, path: &Path, body: &Value) -> Result<Response<Body>, ApiError> {
-        let url =
-            Some(self.url.trim_end_matches('/')).filter(|url| url.starts_with("http://")).ok_or(ApiError::BadUrl)?;
+        let target = self.target()?;
         let body = if body.is_null() { String::new() } else { body.to_string() };
         let request = Request::builder()
             .method(method)
-            .uri(format!("{url}/api/v1{}", path.0))
+            .uri(format!("{}/api/v1{}", target.url, path.0))
             .header("content-type", "application/json");
-        let config =
-            Agent::config_builder().http_status_as_error(false).proxy(None).timeout_connect(Some(CONNECT_TIMEOUT));
-        let agent = Agent::from(config.timeout_global((method == "GET").then_some(READ_TIMEOUT)).build());
+        let request =
+            target.authorization.iter().fold(request, |request, login| request.header("authorization", login));
+        let agent = target.agent((method == "GET").then_some(READ_TIMEOUT));
         let mut response =
-            agent.run(request.body(body).map_err(|_| ApiError::BadUrl)?).map_err(|cause| self.unreachable(&cause))?;
+            agent.run(request.body(body).map_err(|_| ApiError::BadUrl)?).map_err(|cause| target.unreachable(&cause))?;
         let status = response.status().as_u16();
         if response.status().is_success() {
             return Ok(response);
         }
         let problem: Value = response.body_mut().read_json().unwrap_or_default();
-        let refused = problem["detail"].as_str().map(|detail| ApiError::Refused { status, detail: escape(detail) });
-        Err(refused.unwrap_or(ApiError::Foreign { url: self.url.clone(), status }))
+        let detail = escape(problem["detail"].as_str().ok_or_else(|| target.foreign(status))?);
+        let remedy = if status == 401 && target.authorization.is_none() { "; give --user, or --cert-file" } else { "" };
+        Err(ApiError::Refused { status, detail: detail + remedy })
     }
 
-    fn unreachable(&self, cause: &ureq::Error) -> ApiError {
-        ApiError::Unreachable { url: self.url.clone(), cause: cause.to_string() }
+    fn target(&self) -> Result<&Target, ApiError> {
+        match self.target.get() {
+            Some(target) => Ok(target),
+            None => Target::new(&self.url, &self.login).map(|target| self.target.get_or_init(|| target)),
+        }
     }
 }

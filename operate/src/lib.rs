@@ -7,6 +7,8 @@ mod operator;
 mod queue;
 mod settings;
 mod show;
+mod target;
+mod tls;
 mod top;
 
 use anyhow::Result;

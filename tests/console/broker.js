@@ -98,6 +98,8 @@ export async function startBroker(t, config = "") {
     depth: async (queue) => (await api("GET", ["queues", queue])).message_count,
     stomp: (clientId) => stomp(running.ports.stomp, clientId),
     kill: () => running.kill(),
+    /** The broker notices by itself. */
+    reconfigure: (text) => writeFile(file, text),
     async restart() {
       running = await serve(file, running.ports.admin);
     },

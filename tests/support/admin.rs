@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use ureq::Agent;
-use ureq::http::Request;
+use ureq::http::{HeaderMap, Request};
 
 use super::{Broker, PATIENCE, wait_for};
 
@@ -10,10 +10,15 @@ use super::{Broker, PATIENCE, wait_for};
 pub struct Reply {
     pub status: u16,
     pub content_type: String,
+    pub headers: HeaderMap,
     pub text: String,
 }
 
 impl Reply {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+
     #[track_caller]
     pub fn ok(self) -> Reply {
         assert!((200..300).contains(&self.status), "{self:?}");
@@ -57,12 +62,13 @@ impl Broker {
         let request = Request::builder().method(method).uri(format!("http://{}{path}", self.admin));
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let sent = match method {
-            "GET" | "DELETE" => agent.run(request.body(()).unwrap()),
+            "GET" | "DELETE" | "OPTIONS" => agent.run(request.body(()).unwrap()),
             _ => agent.run(request.header("content-type", "application/json").body(body).unwrap()),
         };
         let mut response = sent.unwrap_or_else(|error| panic!("{method} {path}: {error}"));
         let content_type = response.headers().get("content-type").map_or("", |value| value.to_str().unwrap()).into();
-        Reply { status: response.status().as_u16(), content_type, text: response.body_mut().read_to_string().unwrap() }
+        let text = String::from_utf8_lossy(&response.body_mut().read_to_vec().unwrap()).into_owned();
+        Reply { status: response.status().as_u16(), content_type, headers: response.headers().clone(), text }
     }
 
     /// A request under `/api/v1`, whatever its answer. A null body is left out.

@@ -31,10 +31,14 @@ function encode(segment) {
 /**
  * @param {string} method
  * @param {string[]} path
- * @param {{ query?: Record<string, string | number | null | undefined>, body?: object, signal?: AbortSignal }} [options]
+ * @param {object} [options]
+ * @param {Record<string, string | number | null | undefined>} [options.query]
+ * @param {object} [options.body]
+ * @param {Record<string, string>} [options.headers]
+ * @param {AbortSignal} [options.signal]
  * @returns {Promise<any>}
  */
-export async function request(method, path, { query = {}, body, signal } = {}) {
+export async function request(method, path, { query = {}, body, headers, signal } = {}) {
   // Relative, so that a proxy can serve the console under a prefix.
   const url = new URL(`api/v1/${path.map(encode).join("/")}`, document.baseURI);
   for (const [key, value] of Object.entries(query)) {
@@ -42,7 +46,8 @@ export async function request(method, path, { query = {}, body, signal } = {}) {
   }
   let response, text;
   try {
-    const headers = body && { "content-type": "application/json" };
+    // Without the first, a refusal would make the browser ask for a password itself.
+    headers = { "x-requested-with": "console", ...(body && { "content-type": "application/json" }), ...headers };
     response = await fetch(url, { method, headers, body: body && JSON.stringify(body), signal, cache: "no-store" });
     text = await response.text();
   } catch {

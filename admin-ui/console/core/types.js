@@ -40,7 +40,7 @@
  * }} Queue
  *
  * @typedef {{
- *   offset: number, headers: Record<string, string>, body: string, body_encoding: "text" | "base64",
+ *   offset: number, headers: Record<string, string>, body: string | null, body_encoding: "text" | "base64" | null,
  *   body_size: number, body_truncated: boolean, state: "ready" | "scheduled" | "delivering",
  *   delivery_count: number, consumer: string | null, received_at: number, deliver_at: number | null,
  * }} Message
@@ -48,6 +48,7 @@
  * @typedef {{
  *   id: number, protocol: string, peer: string, client_id: string | null, opened_at: number, consumer_count: number,
  *   transaction_count: number, delivering_count: number, sent_count: number, blocked: boolean, blocked_on: string[],
+ *   user: string | null,
  * }} Connection
  *
  * @typedef {{

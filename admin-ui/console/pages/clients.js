@@ -8,15 +8,16 @@ import { div, h, span } from "../core/dom.js";
 import { bytes, count, plural } from "../core/format.js";
 import { ageOf } from "../core/pulse.js";
 import { href } from "../core/route.js";
+import { isAdmin } from "../core/session.js";
 import { ask, says } from "../parts/dialog.js";
 import { list } from "../parts/list.js";
 import { age, amount, badge, button, clientLink, empty, heading, link, name, none, pageOf } from "../parts/widgets.js";
 
 /**
- * The last column, whose button ends the row's item.
+ * The last column, whose button ends the row's item. A viewer has none.
  * @template {{ id: string | number, client_id: string | null, peer: string }} T
  * @param {string} verb @param {string} noun @param {string} done @param {(item: T) => string} effect
- * @returns {Column<T>}
+ * @returns {Column<T>[]}
  */
 function ending(verb, noun, done, effect) {
   const confirm = (/** @type {T} */ item) =>
@@ -28,7 +29,8 @@ function ending(verb, noun, done, effect) {
       action: () => request("DELETE", [`${noun}s`, String(item.id)]).then(() => `${done} the ${noun}`),
     });
   const header = () => span("unseen", "Actions");
-  return { title: "Actions", header, style: "tight", cell: (item) => button(verb, () => confirm(item), "small") };
+  if (!isAdmin()) return [];
+  return [{ title: "Actions", header, style: "tight", cell: (item) => button(verb, () => confirm(item), "small") }];
 }
 
 /** @param {string} section @param {number} connection @param {number} total */
@@ -45,6 +47,7 @@ function stateOf({ blocked, blocked_on }) {
 /** @type {Column<Connection>[]} */
 const CONNECTION_COLUMNS = [
   { title: "Client", style: "lead", cell: (row) => name(row.client_id || row.peer) },
+  { title: "User", style: "wide", cell: (row) => (row.user === null ? none() : name(row.user)) },
   { title: "From", style: "wide", cell: (row) => span("muted", `${row.peer} · ${row.protocol.toUpperCase()}`) },
   { title: "State", sort: "blocked", cell: stateOf },
   { title: "Sent", sort: "sent_count", style: "number wide", cell: (row) => amount(row.sent_count) },
@@ -61,11 +64,11 @@ const CONNECTION_COLUMNS = [
     cell: (row) => drillDown("transactions", row.id, row.transaction_count),
   },
   { title: "Open for", style: "number wide", cell: (row) => age(ageOf(row.opened_at)) },
-  ending(
+  ...ending(
     "Close",
     "connection",
     "Closed",
-    (row) =>
+    (/** @type {Connection} */ row) =>
       `This ends ${plural(row.consumer_count, "consumer")}, rolls back ${plural(row.transaction_count, "transaction")} ` +
       `and returns ${plural(row.delivering_count, "unacknowledged message")}. The client may connect again.`,
   ),
@@ -84,11 +87,11 @@ const CONSUMER_COLUMNS = [
     style: "number wide",
     cell: (row) => age(row.oldest_message_age_ms),
   },
-  ending(
+  ...ending(
     "Close",
     "consumer",
     "Closed",
-    (row) =>
+    (/** @type {Consumer} */ row) =>
       `This returns ${plural(row.delivering_count, "unacknowledged message")} to the queue. A STOMP client loses its connection too.`,
   ),
 ];
@@ -101,11 +104,11 @@ const TRANSACTION_COLUMNS = [
   { title: "Size", sort: "sent_bytes", style: "number wide", cell: (row) => amount(row.sent_bytes, bytes) },
   { title: "Acknowledgements", style: "number wide", cell: (row) => amount(row.acknowledged_count) },
   { title: "Open for", sort: "age_ms", style: "number", cell: (row) => age(row.age_ms) },
-  ending(
+  ...ending(
     "Roll back",
     "transaction",
     "Rolled back",
-    (row) =>
+    (/** @type {Transaction} */ row) =>
       `This discards ${plural(row.sent_count, "send")} and ${plural(row.acknowledged_count, "acknowledgement")}. A STOMP client loses its connection too.`,
   ),
 ];

@@ -6,6 +6,7 @@ import { detailOf, get, request } from "../core/api.js";
 import { div, h, render, span } from "../core/dom.js";
 import { count, plural } from "../core/format.js";
 import { here, href, parameter } from "../core/route.js";
+import { isAdmin } from "../core/session.js";
 import { describe, display, grouped, spell } from "../core/settings.js";
 import { attempt } from "../parts/dialog.js";
 import { origin } from "../parts/effective.js";
@@ -26,6 +27,7 @@ function settingRow(key, onEdit) {
   const label = div("", h("label", { htmlFor: control.id }, h("code", {}, key)), div("note", help));
   const element = div("setting", label, control, effective, problem);
   let saved = "";
+  control.disabled = !isAdmin();
 
   const isEdited = () => control.value.trim() !== saved;
   /** @param {string} text */

@@ -7,6 +7,7 @@ import { div, h, span } from "../core/dom.js";
 import { rate } from "../core/format.js";
 import { History } from "../core/history.js";
 import { go, href } from "../core/route.js";
+import { isAdmin } from "../core/session.js";
 import { ask } from "../parts/dialog.js";
 import { list } from "../parts/list.js";
 import {
@@ -132,7 +133,7 @@ export const queuesPage = () =>
     heading(
       "Queues",
       "A queue holds messages until a consumer acknowledges them.",
-      button("New queue", askToCreate, "primary"),
+      isAdmin() && button("New queue", askToCreate, "primary"),
     ),
     queueList({ advice: "One appears when a client first sends or subscribes to it, or you can create one." }),
   );

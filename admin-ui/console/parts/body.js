@@ -10,9 +10,9 @@ const JSON_TOKEN = /"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s{}[\],:]+/g;
 const MAX_INDENT = 32;
 const MAX_COLOURED_TOKENS = 5000;
 
-/** @param {Message} message */
-const bytesOf = ({ body, body_encoding }) =>
-  body_encoding === "text" ? new TextEncoder().encode(body) : Uint8Array.from(atob(body), (byte) => byte.charCodeAt(0));
+/** @param {string} body @param {boolean} isText */
+const bytesOf = (body, isText) =>
+  isText ? new TextEncoder().encode(body) : Uint8Array.from(atob(body), (byte) => byte.charCodeAt(0));
 
 /** @param {string} text */
 function isJson(text) {
@@ -54,12 +54,15 @@ function hexDump(data) {
 
 /** @param {Message} message */
 export function bodyViewer(message) {
-  const [data, isText] = [bytesOf(message), message.body_encoding === "text"];
-  const hasJson = isText && isJson(message.body);
+  const [body, isText] = [message.body, message.body_encoding === "text"];
+  if (body === null)
+    return h("p", { className: "muted" }, `Only an admin sees the body, which is ${bytes(message.body_size)}.`);
+  const data = bytesOf(body, isText);
+  const hasJson = isText && isJson(body);
   /** @type {Record<string, () => Child[]>} */
   const views = {
-    Text: () => [isText ? message.body : new TextDecoder().decode(data)],
-    JSON: () => indentJson(message.body),
+    Text: () => [isText ? body : new TextDecoder().decode(data)],
+    JSON: () => indentJson(body),
     Hex: () => [hexDump(data)],
   };
   const switcher = h("div", { className: "segments", role: "group", ariaLabel: "Show the body as" });

@@ -7,6 +7,7 @@ import { codeOf, detailOf, get, request } from "../core/api.js";
 import { div, h, render, span } from "../core/dom.js";
 import { bytes, capital, count, plural, time } from "../core/format.js";
 import { go, here, parameter, refresh as refreshPage } from "../core/route.js";
+import { isAdmin } from "../core/session.js";
 import { bodyViewer } from "./body.js";
 import { openDialog } from "./dialog.js";
 import { cursors, PAGE_SIZE, pager } from "./list.js";
@@ -24,7 +25,10 @@ const originOf = ({ headers }) => headers._AMQ_ORIG_QUEUE;
 const stateBadge = ({ state }) => badge(capital(state), TONES[state]);
 
 /** @param {Message[]} messages @returns {Verb[]} */
-const verbsFor = (messages) => (messages.some(originOf) ? ["retry", "move", "purge"] : ["move", "purge"]);
+function verbsFor(messages) {
+  if (!isAdmin()) return [];
+  return messages.some(originOf) ? ["retry", "move", "purge"] : ["move", "purge"];
+}
 
 /** @param {Message} message @param {(verb: Verb, choice: Choice) => void} act */
 function showMessage(message, act) {
@@ -86,8 +90,9 @@ export function messageBrowser(queue, revision) {
 
   /** @param {Message} message */
   function preview(message) {
-    const text = message.body_encoding === "text" && message.body.slice(0, PREVIEW_LENGTH).trim();
-    const label = text ? h("bdi", {}, text) : span("muted", message.body_size ? "Binary" : "Empty");
+    const text = message.body_encoding === "text" && message.body?.slice(0, PREVIEW_LENGTH).trim();
+    const kind = message.body === null ? "Hidden" : message.body_size ? "Binary" : "Empty";
+    const label = text ? h("bdi", {}, text) : span("muted", kind);
     return h("button", { type: "button", className: "preview", onclick: () => showMessage(message, act) }, label);
   }
 
@@ -106,7 +111,11 @@ export function messageBrowser(queue, revision) {
     { title: "Received", style: "number wide", cell: ({ received_at }) => time(received_at) },
     { title: "State", style: "tight", cell: stateBadge },
   ];
-  const table = new Table("messages", columns, ({ offset }) => offset);
+  const table = new Table(
+    "messages",
+    columns.filter(({ title }) => isAdmin() || title !== "Choose"),
+    ({ offset }) => offset,
+  );
   const [actions, foot] = [div("actions"), div("pager")];
   const box = input({ type: "search", ariaLabel: "Selector", placeholder: "Selector, such as region = 'eu'" });
   const form = h("form", { className: "actions grow" }, box, h("button", {}, "Filter"), button("Refresh", reload));

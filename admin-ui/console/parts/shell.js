@@ -1,12 +1,13 @@
 // What surrounds every page: navigation, the state of the link to the broker, and the theme.
 
-import { codeOf } from "../core/api.js";
+import { codeOf, request } from "../core/api.js";
 import { div, h, render, span, svg } from "../core/dom.js";
 import { count, duration, time } from "../core/format.js";
 import { ageOf, pulse } from "../core/pulse.js";
 import { href } from "../core/route.js";
-import { toasts } from "./dialog.js";
-import { badge, button } from "./widgets.js";
+import { session } from "../core/session.js";
+import { attempt, toasts } from "./dialog.js";
+import { badge, button, name } from "./widgets.js";
 
 /** @type {Record<string, string>} */
 const ICONS = {
@@ -43,9 +44,9 @@ const OUTAGES = {
 /** @param {unknown} error */
 export const isOutage = (error) => OUTAGES[codeOf(error)] !== undefined;
 
-/** @param {string} name */
-const icon = (name) =>
-  svg("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+/** @param {string} key */
+const icon = (key) =>
+  svg("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[key] }));
 
 function themeSwitch() {
   const root = document.documentElement;
@@ -67,6 +68,14 @@ function themeSwitch() {
   };
   const label = "Switch between light and dark";
   return h("button", { className: "quiet", ariaLabel: label, title: label, onclick }, icon("theme"));
+}
+
+function account() {
+  const { user, role, proof } = session;
+  // The next refresh finds the session gone, and goes to the login page.
+  const logOut = () => attempt(() => request("DELETE", ["session"]));
+  const exit = proof === "session" && button("Log out", logOut, "small");
+  return user !== null && div("sidebar-foot account", div("grow", name(user), div("muted", role)), exit);
 }
 
 /** @param {KeyboardEvent} event */
@@ -105,7 +114,7 @@ export function shell(sections) {
   );
   document.body.append(
     button("Skip to content", () => main.focus(), "skip"),
-    h("header", { className: "sidebar" }, brand, nav, div("sidebar-foot", status, themeSwitch())),
+    h("header", { className: "sidebar" }, brand, nav, account(), div("sidebar-foot", status, themeSwitch())),
     div("stage", banner, main),
     toasts,
   );

@@ -5,6 +5,7 @@
 import { div, h, render, span } from "../core/dom.js";
 import { capital, count, duration } from "../core/format.js";
 import { current, href, parameter } from "../core/route.js";
+import { isAdmin } from "../core/session.js";
 
 /** @typedef {"critical" | "warning" | "info" | "good" | "neutral"} Tone */
 
@@ -42,10 +43,13 @@ export const card = (title, ...content) => h("section", { className: "card" }, h
 export const heading = (title, summary, ...actions) =>
   div("heading", div("grow", h("h1", {}, title), h("p", { className: "muted" }, summary)), div("actions", ...actions));
 
-/** @param {string} section @param {string} title @param {HTMLElement} marks @param {HTMLElement} actions */
+/**
+ * A viewer is not offered the actions.
+ * @param {string} section @param {string} title @param {HTMLElement} marks @param {HTMLElement} actions
+ */
 export function detailHeading(section, title, marks, actions) {
   const back = h("a", { className: "crumb", href: href(section) }, capital(section));
-  return div("heading", div("grow", back, div("title", h("h1", {}, name(title)), marks)), actions);
+  return div("heading", div("grow", back, div("title", h("h1", {}, name(title)), marks)), isAdmin() && actions);
 }
 
 /** @param {[label: string, value: Child, note?: Child][]} figures */
