@@ -162,6 +162,7 @@ fn bad_input_names_its_line_and_leaves_no_folder() {
     let attempts = format!("\"attempts\":[{}]", ["[[7,8]]"; 65].join(","));
     for (from, to, expected) in [
         ("\"version\":1", "\"version\":9", ["line 1", "format 9"]),
+        ("\"routing\":null", "\"routing\":null,\"lifetime\":\"Temporary\"", ["line 2", "lifetime"]),
         ("\"id\":2", "\"id\":1", ["line 3", "taken"]),
         ("\"seen\":[]", "\"seen\":[[5,2]]", ["line 3", "run of offsets"]),
         ("\"seen\":[]", "\"seen\":[[0,4000000000],[5000000000,9000000000]]", ["line 3", "more than"]),

@@ -51,6 +51,9 @@ impl<'a> Builder<'a> {
             }
             Line::Address(image) => {
                 self.define("address", image.id, &image.definition.name)?;
+                ensure(image.definition.lifetime.is_durable(), || {
+                    "the address's lifetime is not a durable one".into()
+                })?;
                 check_number(image.next_offset)?;
                 ensure(image.producers.are_valid(), || "a producer's next sequence is not from 1 to 2^63".into())?;
                 self.outline()?.addresses.push(*image);
