@@ -92,3 +92,27 @@ fn a_stranger_is_refused_before_the_body_is_read() {
     let socket = open(&broker, "PUT /api/v1/queues/q HTTP/1.1\r\ncontent-length: 1000\r\n\r\n");
     assert!(rest_of(socket).starts_with("HTTP/1.1 401"));
 }
+
+#[test]
+fn only_the_probes_answer_plaintext_on_a_tls_port() {
+    let broker = Broker::start_with_tls(&Authority::generate(), &format!("{TLS}require-client-cert = true"));
+    let paths = ["/healthz", "/readyz", "/metrics", "/api/v1/queues", "/healthz/../metrics", "/"];
+    assert_eq!(paths.map(|path| broker.http("GET", path, &[], "").status), [200, 200, 403, 403, 403, 403]);
+}
+
+#[test]
+fn too_many_open_requests_are_refused_as_busy_while_probes_answer() {
+    let broker = Broker::start("");
+    let request = "PUT /api/v1/queues/q HTTP/1.1\r\ncontent-length: 2\r\nexpect: 100-continue\r\n\r\n";
+    let is_at_work = |mut socket: &TcpStream| {
+        let mut status = [0; 12];
+        socket.read_exact(&mut status).unwrap();
+        status.ends_with(b"100")
+    };
+    let at_work = Vec::from_iter((0..1000).map(|_| open(&broker, request)).take_while(|socket| is_at_work(socket)));
+    let reply = broker.http("GET", "/api/v1/queues", &[], "");
+    assert_eq!((reply.status, reply.field("code"), reply.field("retriable")), (503, "busy".into(), true.into()));
+    broker.http("GET", "/readyz", &[], "").ok();
+    drop(at_work);
+    wait_until("a free place", || broker.http("GET", "/api/v1/queues", &[], "").status == 200);
+}

@@ -133,3 +133,13 @@ fn a_mistake_in_the_file_is_named_without_its_secret() {
         assert!(error.contains(cause) && !error.contains("hush"), "{error}");
     }
 }
+
+#[test]
+fn a_flood_of_refusals_on_any_port_leaves_few_audit_lines() {
+    let broker = Broker::start(&secured());
+    let clients = Vec::from_iter((0..100).map(|_| start_login(&broker, "ann", "old")));
+    (0..100).for_each(|_| assert_eq!(broker.http("DELETE", "/api/v1/queues/q", &[], "").status, 401));
+    clients.into_iter().for_each(|mut client| _ = client.expect_error());
+    broker.wait_for_log("too many refusals");
+    assert!(broker.log().matches("audit:").count() < 100, "{}", broker.log());
+}

@@ -44,6 +44,19 @@ fn messages_of_any_size_and_websockets_pass_and_plaintext_is_told_why_not() {
 }
 
 #[test]
+fn a_plaintext_amqp_client_without_a_login_learns_that_tls_is_needed() {
+    let broker = Broker::start_with_tls(&Authority::generate(), &format!("{TLS}{}", user("ann", &[])));
+    let mut peer = Peer::connect(&broker.amqp);
+    peer.write_raw(SASL_HEADER).read_header();
+    assert!(next!(peer, SaslMechanisms).mechanisms.contains("ANONYMOUS"));
+    peer.write(&SaslInit { mechanism: Symbol("ANONYMOUS"), initial_response: None, hostname: None });
+    assert_eq!(next!(peer, SaslOutcome).code, 0);
+    peer.write_raw(AMQP_HEADER).write(&Open::default()).read_header();
+    next!(peer, Open);
+    assert_mentions(next!(peer, Close).error.unwrap().description.unwrap(), &["needs TLS"]);
+}
+
+#[test]
 fn a_client_certificate_logs_in_only_the_user_that_it_names() {
     let (authority, stranger) = (Authority::generate(), Authority::generate());
     let users = format!("[users.ann]\nroles = ['all']\n{}{}", user("bob", &[]), grant_all("#", "all"));

@@ -41,7 +41,7 @@ impl Guesses {
 }
 
 /// One IPv6 host commonly has a whole /64.
-fn network_of(source: IpAddr) -> IpAddr {
+pub fn network_of(source: IpAddr) -> IpAddr {
     match source.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
         v4 => v4,

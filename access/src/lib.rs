@@ -7,10 +7,12 @@ mod guesses;
 mod origins;
 mod password;
 mod read_ahead;
+mod refusals;
 mod tls;
 
 pub use accept::Acceptor;
 pub use gate::{Denied, Gate, Limits, Password, Seat, User, UserSpec, Visit};
 pub use origins::{Access, Foreign, Origin};
 pub use password::PasswordHash;
+pub use refusals::may_audit_refusal;
 pub use tls::{ClientTls, ServerTls, ServerTlsFiles, Stream, TlsError, peek};

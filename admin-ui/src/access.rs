@@ -14,7 +14,7 @@ use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
 use crate::listener::Peer;
 use crate::problem::Problem;
 
-/// Orchestrators call these by whatever name they like, and they reveal nothing.
+/// Orchestrators call these by whatever name they like and without TLS, and they reveal nothing.
 pub const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
 /// Lets pages from the allowed origins read our answers.
@@ -30,10 +30,11 @@ pub async fn guard(
     request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if let Some(obstacle) = &peer.visit.obstacle {
+    let is_probe = request.method().is_safe() && PROBES.contains(&request.uri().path());
+    if let Some(obstacle) = peer.visit.obstacle.as_ref().filter(|_| !is_probe) {
         return Err(Problem::refused(Code::NotAllowed, format!("{obstacle}: use https://")));
     }
-    let check = if PROBES.contains(&request.uri().path()) { Access::check_origin } else { Access::check };
+    let check = if is_probe { Access::check_origin } else { Access::check };
     check(&access, request.headers()).map_err(|foreign| Problem::refused(Code::NotAllowed, foreign.to_string()))?;
     let mut response = next.run(request).await;
     // Answers repeat users' names, which a browser must never take for HTML.

@@ -10,9 +10,11 @@ use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 use serde_json::{Map, Value, json};
+use spillway_access::may_audit_refusal;
 
 use crate::listener::Peer;
 
+pub const LOGIN_REFUSED: &str = "login refused";
 const MAX_CHARACTERS: usize = 2000;
 /// The fields of a request that hold a message.
 const CONTENT: [&str; 2] = ["body", "headers"];
@@ -73,6 +75,10 @@ impl Drop for Line {
             (None, Some(StatusCode::UNAUTHORIZED)) => "denied",
             _ => "change",
         };
+        let is_stranger = event == LOGIN_REFUSED || (event == "denied" && user.is_none());
+        if is_stranger && !may_audit_refusal(self.source) {
+            return;
+        }
         tracing::info!(
             target: "audit",
             user = user.as_deref(),

@@ -17,7 +17,7 @@ use spillway_broker::Code;
 use utoipa::ToSchema;
 
 use crate::access::PROBES;
-use crate::audit::Audit;
+use crate::audit::{Audit, LOGIN_REFUSED};
 use crate::listener::Peer;
 use crate::problem::Problem;
 use crate::{Admin, console};
@@ -104,7 +104,7 @@ async fn identify(
         audit.user(&password.user);
     }
     // Noted first, since a guesser need not wait for the refusal.
-    audit.event("login refused");
+    audit.event(LOGIN_REFUSED);
     let user = peer.visit.identify(Some(password)).await?;
     audit.event(None);
     Ok((user, Proof::Password))

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use spillway_access::{Denied, Password, Seat, Visit};
+use spillway_access::{Denied, Password, Seat, Visit, may_audit_refusal};
 use spillway_broker::{Code, Op, Refusal};
 
 type Verdict = Pin<Box<dyn Future<Output = Result<Seat, Denied>> + Send>>;
@@ -31,7 +31,9 @@ impl Login {
         let Poll::Ready(verdict) = self.pending.as_mut()?.as_mut().poll(context) else { return None };
         self.pending = None;
         let claimed = self.claimed.take();
-        if let Err(denied @ (Denied::WrongLogin | Denied::TooManyGuesses)) = &verdict {
+        if let Err(denied @ (Denied::WrongLogin | Denied::TooManyGuesses)) = &verdict
+            && may_audit_refusal(self.visit.source)
+        {
             // A name that is no user's may be a password typed into the wrong field.
             let user = claimed.filter(|name| self.visit.knows(name));
             let source = self.visit.source;

@@ -30,7 +30,8 @@ impl Amqp {
     pub(super) fn offer_mechanisms(&mut self) {
         let visit = &self.login().visit;
         // Clients take EXTERNAL over their password, so it is offered only where it will succeed.
-        let mechanisms: &[&str] = match (visit.certified_user(), visit.has_users()) {
+        // One that cannot get in anyway is let past SASL, which has no way to tell it why.
+        let mechanisms: &[&str] = match (visit.certified_user(), visit.has_users() && visit.obstacle.is_none()) {
             (Some(_), _) => &["EXTERNAL", "PLAIN"],
             (None, true) => &["PLAIN"],
             (None, false) => &["PLAIN", "ANONYMOUS"],
