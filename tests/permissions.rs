@@ -251,6 +251,33 @@ fn a_subscription_or_temporary_queue_is_its_owners_alone() {
 }
 
 #[test]
+fn a_queue_named_after_a_denied_address_gets_none_of_its_messages() {
+    let settings = "address-settings.pay.max-delivery-attempts = 1
+        diverts.copy = { address = 'pay', forwarding-address = 'pay.copies' }\n";
+    let users = user("ann", &["all", "own"]) + &user("bob", &["own"]);
+    let broker = Broker::start(&[settings, &users, &grant_all("#", "all"), &grant_all("own", "own")].concat());
+    let mut bob = broker.connect_with("1.2", &[("login", "bob"), ("passcode", PASSWORD), ("client-id", "DLQ")]);
+    bob.request(Frame::subscribe("/topic/own", "auto").with("durable-subscription-name", "pay"));
+    bob.subscribe("own::pay.copies", "auto");
+    bob.subscribe("own::pay.new", "auto");
+
+    for frame in [Frame::send("/queue/pay.new", "secret"), Frame::subscribe("/queue/pay.new", "auto")] {
+        let mut ann = broker.connect_as("ann");
+        ann.send("own::pay.new", "meant");
+        assert_mentions(assert_denied(&mut ann, frame).text(), &["own::pay.new"]);
+        assert_eq!(bob.message().text(), "meant");
+    }
+    let mut ann = broker.connect_as("ann");
+    ann.send("/queue/pay", "secret");
+    ann.subscribe("/queue/pay", "client");
+    let message = ann.message();
+    ann.request(Frame::new("NACK").with("id", message.header("ack")));
+    broker.wait_for_log("keeps messages that should move");
+    ann.send("own::pay.new", "last");
+    assert_eq!(bob.message().text(), "last");
+}
+
+#[test]
 fn one_user_cannot_fence_another() {
     let broker = Broker::start(&shop());
     let connect =

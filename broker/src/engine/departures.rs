@@ -157,7 +157,7 @@ impl Engine {
     }
 
     fn route_for_departures(&mut self, id: QueueId, to: &Destination) -> Option<Route> {
-        let resolved = self.resolve(to, Create::Always);
+        let resolved = self.resolve_safely(to, Create::Always);
         let queue = self.state.queue_mut(id);
         if let Err(refusal) = &resolved
             && !std::mem::replace(&mut queue.has_warned, true)

@@ -6,9 +6,9 @@ use spillway_settings::{Permission, RoutingType, is_pattern};
 
 use super::Engine;
 use super::consumers::Mode;
-use super::routing::{Create, Route};
+use super::routing::{Create, Route, Via};
 use super::sessions::Session;
-use crate::state::AddressId;
+use crate::state::{AddressId, Lifetime};
 use crate::{Code, Destination, QueueId, Refusal, Security, TEMPORARY_PREFIX};
 
 const MAX_REMEMBERED: usize = 4096;
@@ -50,11 +50,28 @@ impl Engine {
         Ok(())
     }
 
+    /// Clients choose the names of queues on their own addresses freely. So that none can catch the messages of a
+    /// name that it has no permission on, such a queue is found only together with its address.
+    #[inline]
+    pub(super) fn resolve_safely(&mut self, to: &Destination, create: Create) -> Result<Route, Refusal> {
+        let route = self.resolve(to, create)?;
+        if let (Via::Queue(id), Some(_)) = (route.via, &self.security) {
+            let queue = &self.state.queues[&id].definition;
+            let (name, address) = (&queue.name, &self.state.addresses[&route.address].definition.name);
+            let is_a_clients = queue.lifetime != Lifetime::Declared || queue.owner.is_some();
+            if is_a_clients && *address != to.address {
+                let problem = format!("a client has made the queue {name:?} on another address, {address:?}");
+                return Err(Code::NotAllowed.because(format!("{problem}; if that one is meant, use {address}::{name}")));
+            }
+        }
+        Ok(route)
+    }
+
     /// Finds or creates what a client sends to.
     #[inline]
     pub(super) fn resolve_to_send(&mut self, session: &mut Session, to: &Destination) -> Result<Route, Refusal> {
         let Caller::User(user) = &session.caller else { return self.resolve(to, Create::IfAllowed) };
-        match self.resolve(to, Create::Never) {
+        match self.resolve_safely(to, Create::Never) {
             Ok(route) if user.may_send_to.contains(&route.address) => Ok(route),
             _ => self.resolve_first_send(session, to),
         }
@@ -78,7 +95,10 @@ impl Engine {
         to: &Destination,
         permission: Permission,
     ) -> Result<Route, Refusal> {
-        if let Ok(route) = self.resolve(to, Create::Never) {
+        if session.user().is_none() {
+            return self.resolve(to, Create::IfAllowed);
+        }
+        if let Ok(route) = self.resolve_safely(to, Create::Never) {
             return self.permit_on(session, permission, route.address).map(|()| route);
         }
         self.permit(session, permission, &to.address)?;
@@ -88,7 +108,7 @@ impl Engine {
         if !is_subscribing && !to.address.starts_with(TEMPORARY_PREFIX) {
             self.permit(session, Permission::Create, &to.address)?;
         }
-        self.resolve(to, Create::IfAllowed)
+        self.resolve_safely(to, Create::IfAllowed)
     }
 
     pub(super) fn permit_on(&self, session: &Session, permission: Permission, id: AddressId) -> Result<(), Refusal> {

@@ -188,7 +188,8 @@ impl Engine {
         for index in diverts {
             let divert = &self.config.diverts[index];
             let to = Destination::parse(&divert.forwarding_address);
-            match self.resolve(&Destination { routing: divert.routing_type.or(to.routing), ..to }, Create::Always) {
+            let to = Destination { routing: divert.routing_type.or(to.routing), ..to };
+            match self.resolve_safely(&to, Create::Always) {
                 Ok(target) => self.plan_onward(target, message, origin, path, plan),
                 // The message stays where it was sent, rather than go nowhere.
                 Err(_) if plan.iter().any(|leg| leg.address == sent_to) => {}
