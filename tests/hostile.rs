@@ -4,7 +4,8 @@
 use std::thread::scope;
 
 use crate::support::amqp::*;
-use crate::support::{Broker, Client, Frame, assert_mentions, numbered, numbers, sends};
+use crate::support::security::{Authority, TLS};
+use crate::support::{Broker, Client, Frame, WebSocket, assert_mentions, numbered, numbers, sends, wait_until};
 
 const CROWD: usize = 300;
 const LARGE: usize = 250_000;
@@ -16,6 +17,13 @@ fn resident_megabytes(broker: &Broker) -> f64 {
     let sample = metrics.lines().find_map(|line| line.strip_prefix("process_resident_memory_bytes "));
     assert!(sample.is_some() || !cfg!(target_os = "linux"));
     sample.map_or(0.0, |bytes| bytes.parse::<f64>().unwrap() / 1e6)
+}
+
+fn has_spooled(broker: &Broker) -> bool {
+    let Ok(files) = std::fs::read_dir(format!("/proc/{}/fd", broker.pid().as_raw_nonzero())) else { return true };
+    let mut paths = files.flatten().map(|file| file.path());
+    let spool = paths.find(|path| path.read_link().is_ok_and(|target| target.ends_with("spool (deleted)")));
+    spool.unwrap().metadata().unwrap().len() > 0
 }
 
 /// A large message for each of the crowd would take 75 MB.
@@ -113,6 +121,32 @@ fn clients_that_do_not_read_cost_little_and_lose_nothing() {
     for (client, peer) in clients.iter_mut().zip(&mut peers).step_by(30) {
         assert_eq!(numbers(&client.consume(bodies.len())), Vec::from_iter(0..bodies.len() as u64));
         assert!(bodies.iter().all(|body| peer.receive().1.ends_with(body)));
+    }
+}
+
+#[test]
+fn late_readers_over_tls_and_websockets_lose_nothing_with_or_without_room_for_the_spool() {
+    let (authority, config) = (Authority::generate(), format!("{SMALL_BROKER}{TLS}allow-plaintext = true"));
+    let mut broker = Broker::start_with_tls(&authority, &config);
+    let bodies = Vec::from_iter((0..60).map(|number| numbered(number, [LARGE, 100, 20_000][number as usize % 3])));
+    broker.send_all(bodies.iter().map(|body| Frame::send("q", body.clone())));
+    let browse = || Frame::subscribe("q", "auto").with("browser", "true");
+    for min_disk_free in ["0", "'1000000GiB'"] {
+        broker.stop();
+        broker.folder.write_config(&format!("min-disk-free = {min_disk_free}\n{config}"));
+        broker.start_again();
+        let readers = Vec::from_iter((0..10).map(|_| {
+            let (mut secured, mut page) = (authority.dial(&broker.stomp, None), WebSocket::connect(&broker.stomp));
+            secured.ask(Frame::new("CONNECT").with("accept-version", "1.2")).unwrap();
+            secured.write(&browse().encode("1.2")).unwrap();
+            page.send(&browse());
+            (secured, page)
+        }));
+        wait_until("the spool", || min_disk_free != "0" || has_spooled(&broker));
+        for (mut secured, mut page) in readers {
+            assert!(bodies.iter().all(|body| Frame::read(&mut secured.0, "1.2").unwrap().body == *body));
+            assert!(bodies.iter().all(|body| page.expect("MESSAGE").body == *body));
+        }
     }
 }
 

@@ -28,7 +28,7 @@ impl Buffers {
             shares: Arc::new(Shares::new(shares, config.limits.stall_timeout)),
             unwritten: Pool::new((config.global_max_size / 8).clamp(2 << 20, 64 << 20), u64::MAX),
             unread: Pool::new(64 << 20, 16 << 20),
-            spool: Arc::new(Spool::new(folder)),
+            spool: Arc::new(Spool::new(folder, config.min_disk_free)),
         }
     }
 }

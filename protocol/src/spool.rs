@@ -12,10 +12,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 const BLOCK: usize = 64 * 1024;
 const MAX_BLOCKS: u64 = (2 << 30) / BLOCK as u64;
+/// The most that the broker's reserve frees for acknowledgements on a full disk, which the spool must not take.
+const MIN_FREE: u64 = 128 << 20;
 
 pub struct Spool {
     /// Without it, output stays in memory.
     file: Option<File>,
+    /// It takes no block from a disk with less space than this.
+    min_free: u64,
     blocks: Mutex<Blocks>,
 }
 
@@ -26,12 +30,12 @@ struct Blocks {
 }
 
 impl Spool {
-    pub fn new(folder: &Path) -> Spool {
+    pub fn new(folder: &Path, min_disk_free: u64) -> Spool {
         let path = folder.join("spool");
         let file = File::options().read(true).write(true).create(true).truncate(true).mode(0o600).open(&path);
         let file = file.and_then(|file| fs::remove_file(&path).map(|()| file));
         let file = file.inspect_err(|error| tracing::warn!("cannot create {}: {error}", path.display())).ok();
-        Spool { file, blocks: Mutex::default() }
+        Spool { file, min_free: min_disk_free.max(MIN_FREE), blocks: Mutex::default() }
     }
 
     fn file(&self) -> io::Result<&File> {
@@ -43,6 +47,10 @@ impl Spool {
     }
 
     fn allocate(&self) -> io::Result<u64> {
+        let disk = rustix::fs::fstatvfs(self.file()?)?;
+        if disk.f_bavail.saturating_mul(disk.f_frsize) < self.min_free {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
         let mut blocks = self.blocks();
         if blocks.free.is_empty() && blocks.count < MAX_BLOCKS {
             blocks.count += 1;
@@ -51,7 +59,21 @@ impl Spool {
         blocks.free.pop().ok_or(io::ErrorKind::StorageFull.into())
     }
 
+    /// Or one client that never reads would keep the file as large as it has ever been.
+    fn free_on_disk(&self, block: u64) {
+        #[cfg(target_os = "linux")]
+        if let Some(file) = &self.file {
+            use rustix::fs::{FallocateFlags, fallocate};
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            _ = fallocate(file, hole, block * BLOCK as u64, BLOCK as u64);
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = block;
+    }
+
     fn release(&self, released: impl Iterator<Item = u64>) {
+        // Before another connection can have them.
+        let released = Vec::from_iter(released.inspect(|&block| self.free_on_disk(block)));
         let mut blocks = self.blocks();
         blocks.free.extend(released);
         if blocks.free.len() as u64 == blocks.count {
@@ -135,5 +157,34 @@ impl Shelf {
 impl Drop for Shelf {
     fn drop(&mut self) {
         self.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn what_has_been_read_takes_no_space_while_another_shelf_stays() {
+        use std::os::unix::fs::MetadataExt;
+
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Arc::new(Spool::new(folder.path(), 0));
+        let (mut read, mut unread, mut piece) = (Shelf::new(&spool), Shelf::new(&spool), Vec::new());
+        read.push(&vec![1; 64 * BLOCK]).unwrap();
+        unread.push(b"kept").unwrap();
+        read.advance(64 * BLOCK);
+        assert!(spool.file().unwrap().metadata().unwrap().blocks() * 512 < 8 * BLOCK as u64);
+        unread.peek(&mut piece).unwrap();
+        assert_eq!(piece, b"kept");
+    }
+
+    #[test]
+    fn it_leaves_the_last_of_the_disk_to_the_journal() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut shelf = Shelf::new(&Arc::new(Spool::new(folder.path(), u64::MAX)));
+        assert_eq!(shelf.push(b"x").unwrap_err().kind(), io::ErrorKind::StorageFull);
+        assert!(shelf.is_empty());
     }
 }
