@@ -15,6 +15,7 @@ mod bodies;
 mod bridge_targets;
 mod bridges;
 mod browsing;
+mod cluster;
 mod command_logins;
 mod commands;
 mod compaction;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::net::TcpStream;
@@ -11,6 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep_until, timeout_at};
 use tokio_util::either::Either;
 
+use crate::forwarding::{Forwarding, Port, Route, Tunnel, Visitor};
 use crate::guesses::Guesses;
 use crate::password::{Fingerprint, PasswordHash, Verifier};
 use crate::tls::{ServerTls, Stream, starts_tls};
@@ -75,6 +76,8 @@ pub enum Denied {
     TooManyGuesses,
     #[error("this port needs TLS")]
     NeedsTls,
+    #[error("the cluster has no leader that this node can reach")]
+    NoQuorum,
     #[error("the broker has its limit of {0} connections (limits.connections, or the limit on open files)")]
     Crowded(usize),
     #[error("this user has its limit of {0} connections (limits.connections-per-user)")]
@@ -86,6 +89,7 @@ pub struct Gate {
     places: Arc<Semaphore>,
     overflow: Arc<Semaphore>,
     state: Mutex<State>,
+    forwarding: OnceLock<Arc<dyn Forwarding>>,
 }
 
 #[derive(Default)]
@@ -100,7 +104,7 @@ struct State {
 impl Gate {
     pub fn new(limits: Limits) -> Arc<Gate> {
         let (places, overflow) = (Arc::new(Semaphore::new(limits.connections)), Arc::new(Semaphore::new(OVERFLOW)));
-        Arc::new(Gate { limits, places, overflow, state: Mutex::default() })
+        Arc::new(Gate { limits, places, overflow, state: Mutex::default(), forwarding: OnceLock::new() })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -136,6 +140,23 @@ impl Gate {
     /// Connections that are open keep what they agreed on.
     pub fn set_tls(&self, tls: ServerTls) {
         self.state().tls = Some(tls);
+    }
+
+    /// Makes this the gate of a cluster's node.
+    pub fn forward_with(&self, forwarding: Arc<dyn Forwarding>) {
+        self.forwarding.get_or_init(|| forwarding);
+    }
+
+    /// The next client that another node passes on. A lone broker waits for ever.
+    pub async fn forwarded(&self, port: Port) -> (Tunnel, Visitor) {
+        let Some(forwarding) = self.forwarding.get() else { return std::future::pending().await };
+        forwarding.accept(port).await
+    }
+
+    /// Where a client belongs.
+    pub async fn route(&self, port: Port, visitor: Visitor) -> Route {
+        let Some(forwarding) = self.forwarding.get() else { return Route::Here };
+        forwarding.route(port, visitor).await
     }
 
     /// Begins the visit of a messaging client. `None` says to close its socket at once.
@@ -214,6 +235,21 @@ impl Visit {
         let (stream, certified) = timeout_at(deadline, tls.accept(socket)).await??;
         (self.is_tls, self.certified) = (true, certified);
         Ok(stream)
+    }
+
+    /// What another node needs to know to go on with it.
+    pub fn visitor(&self, peer: SocketAddr) -> Visitor {
+        Visitor { peer, is_tls: self.is_tls, certified: self.certified.clone() }
+    }
+
+    /// Goes on with a visit that has begun at another node.
+    pub fn resuming(self, visitor: Visitor) -> Visit {
+        Visit { is_tls: visitor.is_tls, certified: visitor.certified, ..self }
+    }
+
+    /// Where AMQP clients can reach the cluster's nodes.
+    pub fn alternatives(&self) -> Vec<String> {
+        self.gate.forwarding.get().map_or(Vec::new(), |forwarding| forwarding.advertised())
     }
 
     pub fn has_users(&self) -> bool {

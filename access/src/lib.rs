@@ -2,6 +2,7 @@
 //! What a user may then do with an address is for the broker to decide.
 
 mod accept;
+mod forwarding;
 mod gate;
 mod guesses;
 mod origins;
@@ -11,6 +12,7 @@ mod refusals;
 mod tls;
 
 pub use accept::Acceptor;
+pub use forwarding::{Forwarding, Pending, Port, Route, Tunnel, Visitor};
 pub use gate::{Denied, Gate, Limits, Password, Seat, User, UserSpec, Visit};
 pub use origins::{Access, Foreign, Origin};
 pub use password::PasswordHash;

@@ -7,6 +7,7 @@
 mod api;
 mod engine;
 pub mod offline;
+pub mod replica;
 mod runner;
 mod state;
 mod storage;

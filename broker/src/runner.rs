@@ -5,10 +5,9 @@ use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use spillway_journal::disk::{Disk, OsDisk};
-use tokio::time::Instant;
 
 use crate::{Backend, Broker, Config, Engine, Failure, Now, OpenError};
 
@@ -26,40 +25,43 @@ pub fn open(data_dir: &Path, backend: Backend, config: Config) -> Result<(Broker
     Ok((broker, Runner { engine: Box::new(engine), started }))
 }
 
-fn now(started: Instant) -> Now {
+pub(crate) fn now(started: Instant) -> Now {
     let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     Now { epoch_ms: epoch.as_millis() as u64, steady: started.elapsed() }
 }
 
 impl Runner {
-    pub async fn run(self) -> Result<(), Failure> {
-        let Runner { mut engine, started } = self;
-        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
-        // With more workers, a yield wakes another one, which costs more than the sleep that it saves.
-        let may_spin = tokio::runtime::Handle::current().metrics().num_workers() == 1;
-        loop {
-            let ended = poll_fn(|context| {
-                if let Poll::Ready(result) = engine.poll(context, now(started)) {
-                    return Poll::Ready(Some(result));
-                }
-                while let Some(job) = engine.take_job() {
-                    tokio::task::spawn_blocking(|| job.run());
-                }
-                if engine.has_work() || (may_spin && engine.is_in_lockstep()) {
-                    return Poll::Ready(None);
-                }
-                let Some(deadline) = engine.deadline().map(|deadline| started + deadline) else { return Poll::Pending };
-                // Waking early is cheaper than moving the timer for every batch.
-                if timer.is_elapsed() || deadline < timer.deadline() {
-                    timer.as_mut().reset(deadline);
-                }
-                timer.as_mut().poll(context).map(|()| None)
-            });
-            match ended.await {
-                Some(result) => return result,
-                // Lets sockets be served between the slices of long work.
-                None => tokio::task::yield_now().await,
+    pub async fn run(mut self) -> Result<(), Failure> {
+        drive(&mut self.engine, self.started).await
+    }
+}
+
+pub(crate) async fn drive(engine: &mut Engine, started: Instant) -> Result<(), Failure> {
+    let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
+    // With more workers, a yield wakes another one, which costs more than the sleep that it saves.
+    let may_spin = tokio::runtime::Handle::current().metrics().num_workers() == 1;
+    loop {
+        let ended = poll_fn(|context| {
+            if let Poll::Ready(result) = engine.poll(context, now(started)) {
+                return Poll::Ready(Some(result));
             }
+            while let Some(job) = engine.take_job() {
+                tokio::task::spawn_blocking(|| job.run());
+            }
+            if engine.has_work() || (may_spin && engine.is_in_lockstep()) {
+                return Poll::Ready(None);
+            }
+            let Some(deadline) = engine.deadline().map(|deadline| started + deadline) else { return Poll::Pending };
+            // Waking early is cheaper than moving the timer for every batch.
+            if timer.is_elapsed() || deadline < timer.deadline().into_std() {
+                timer.as_mut().reset(deadline.into());
+            }
+            timer.as_mut().poll(context).map(|()| None)
+        });
+        match ended.await {
+            Some(result) => return result,
+            // Lets sockets be served between the slices of long work.
+            None => tokio::task::yield_now().await,
         }
     }
 }

@@ -28,6 +28,11 @@ pub struct Position {
 
 impl Position {
     pub const START: Position = Position { file: 1, offset: BLOCK as u64, sequence: 1 };
+
+    /// Where in its file the payload of a batch that starts here is.
+    pub fn payload_offset(&self) -> u64 {
+        self.offset + BATCH_HEADER_LEN as u64
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -109,6 +114,15 @@ impl Batch {
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    pub fn payload(&self) -> &[u8] {
+        &self.0[BATCH_HEADER_LEN..]
+    }
+
+    /// Keeps its memory.
+    pub fn emptied(self) -> Batch {
+        Batch::reusing(self.0)
     }
 
     pub(crate) fn finish(self, salt: u64, sequence: u64, synced: u64) -> Buffer {

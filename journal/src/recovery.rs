@@ -47,12 +47,13 @@ impl Recovery {
         self.scanner.files_left().count()
     }
 
-    pub fn next_batch(&mut self) -> Result<Option<&[u8]>, StorageError> {
+    /// Where the batch starts, and its payload.
+    pub fn next_batch(&mut self) -> Result<Option<(Position, &[u8])>, StorageError> {
         while let Some(found) = self.scanner.next_batch()? {
             if self.torn.is_empty() && found.intact && found.start.sequence == self.end.sequence {
                 self.end = found.end;
                 self.is_sealed = self.scanner.payload().is_empty();
-                return Ok(Some(self.scanner.payload()));
+                return Ok(Some((found.start, self.scanner.payload())));
             }
             self.torn.push(found);
             if found.attests >= self.end.sequence {

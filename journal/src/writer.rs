@@ -82,6 +82,11 @@ impl Journal {
         self.durable
     }
 
+    /// Where the batch that [`make_room`](Self::make_room) has made room for will start.
+    pub fn next(&self) -> Position {
+        self.next
+    }
+
     pub fn in_flight(&self) -> usize {
         self.in_flight.len()
     }

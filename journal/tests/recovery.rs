@@ -9,7 +9,7 @@ const FILE_SIZE: u64 = 64 * 1024;
 fn open(disk: &SimDisk) -> Result<(Journal, Vec<Vec<u8>>), StorageError> {
     let mut recovery = Recovery::start(Arc::new(disk.clone()), Position::START)?;
     let mut payloads = Vec::new();
-    while let Some(payload) = recovery.next_batch()? {
+    while let Some((_, payload)) = recovery.next_batch()? {
         payloads.extend((!payload.is_empty()).then(|| payload.to_vec()));
     }
     Ok((recovery.finish(FILE_SIZE)?, payloads))

@@ -95,6 +95,7 @@ impl Store {
             .into_iter()
             .map(|page| (self.pages.by_id[&page].log, page))
             .collect();
+        self.pages.listed_through = self.pages.listed_through.and(Some(self.pages.next_id));
         let capture = Capture {
             barrier: self.write_count,
             failed_writes: self.failed_write_count,
@@ -161,6 +162,11 @@ impl Store {
                 }
             }
         }
+    }
+
+    /// From now on, a page that a checkpoint lists stays until the next, even if its messages are gone.
+    pub fn keep_listed_pages(&mut self) {
+        self.pages.listed_through = Some(self.pages.next_id);
     }
 
     /// Removes the page files that the restored checkpoint does not need. The journal has what was in them.

@@ -41,6 +41,8 @@ pub(crate) struct Pages {
     pub removable: Vec<String>,
     /// Name and size of pages that only the newest checkpoint needs.
     pub awaiting_checkpoint: Vec<(String, u64)>,
+    /// Set where a checkpoint must stay whole without the journal: no page up to this one goes before the next.
+    pub listed_through: Option<u64>,
     /// The store's clock.
     pub ticks: u64,
     /// The last tick at which no sparse page had settled.
@@ -117,7 +119,7 @@ impl Pages {
             return;
         }
         let name = page_name(page.log, id);
-        if page.has_moved_blocks {
+        if page.has_moved_blocks || self.listed_through.is_some_and(|last| id <= last) {
             self.awaiting_checkpoint.push((name, page.len));
         } else {
             self.removable.push(name);

@@ -60,6 +60,7 @@ pub struct Store {
     pub(crate) timers: BTreeSet<(u64, LogId)>,
     pub(crate) is_salvaging: bool,
     pub(crate) events: Vec<Event>,
+    first_damage: Option<Damage>,
     running_reads: usize,
     is_removing: bool,
     removal_holds: usize,
@@ -201,6 +202,14 @@ impl Store {
         }
     }
 
+    pub fn has_log(&self, id: LogId) -> bool {
+        self.logs.contains_key(&id)
+    }
+
+    pub fn first_damage(&self) -> Option<&Damage> {
+        self.first_damage.as_ref()
+    }
+
     pub fn damage(&self, id: LogId) -> Option<&Damage> {
         self.logs.get(&id)?.damaged.values().next()
     }
@@ -236,7 +245,8 @@ impl Store {
     }
 
     pub fn allow_removals(&mut self) {
-        self.removal_holds -= 1;
+        // The hold may have been on the store that this one has replaced.
+        self.removal_holds = self.removal_holds.saturating_sub(1);
     }
 
     pub fn has_events(&self) -> bool {
@@ -371,6 +381,7 @@ impl Store {
                 if !log.damaged.values().any(|known| known.file == damage.file) {
                     tracing::error!("{damage}");
                 }
+                self.first_damage.get_or_insert_with(|| damage.clone());
                 log.damaged.insert(key, damage);
             }
             other => {

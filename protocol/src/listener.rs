@@ -2,11 +2,12 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{SockRef, TcpKeepalive};
-use spillway_access::{Acceptor, Access, Visit, peek};
+use spillway_access::{Acceptor, Access, Denied, Route, Stream, Tunnel, Visit, Visitor, peek};
 use spillway_broker::Broker;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{timeout, timeout_at};
@@ -64,6 +65,9 @@ async fn serve<W: Subprotocol, P: Protocol + Send + 'static>(
 ) {
     let service = Arc::new(Service { access, buffers, open });
     let (mut acceptor, connections) = (Acceptor::new(listener), TaskTracker::new());
+    let forwarded =
+        stop.clone().run_until_cancelled_owned(service.clone().take_forwarded::<W>(connections.clone(), stop.clone()));
+    connections.spawn(forwarded);
     while let Some((socket, peer)) = stop.run_until_cancelled(acceptor.accept()).await {
         let Some(visit) = service.access.gate.admit(peer.ip()).filter(|_| configure(&socket).is_ok()) else { continue };
         if let Some(obstacle) = &visit.obstacle {
@@ -82,7 +86,23 @@ struct Service<F> {
     open: F,
 }
 
-impl<P: Protocol, F: Fn(String, Visit) -> P> Service<F> {
+impl<P: Protocol + Send + 'static, F: Fn(String, Visit) -> P + Send + Sync + 'static> Service<F> {
+    /// Serves the clients that other nodes of the cluster pass on.
+    async fn take_forwarded<W: Subprotocol>(self: Arc<Self>, connections: TaskTracker, stop: CancellationToken) {
+        loop {
+            let (Tunnel { stream, gone }, visitor @ Visitor { peer, .. }) = self.access.gate.forwarded(W::PORT).await;
+            let Some(visit) = self.access.gate.admit(peer.ip()) else { continue };
+            let (service, stop) = (self.clone(), stop.child_token());
+            connections.spawn(async move {
+                let mut served = pin!(service.speak::<W>(stream, peer, visit.resuming(visitor), stop.clone()));
+                if gone.run_until_cancelled(&mut served).await.is_none() {
+                    stop.cancel();
+                    served.await;
+                }
+            });
+        }
+    }
+
     /// The stages are boxed, so that a connection takes only the memory of the one it is in.
     async fn connect<W: Subprotocol>(
         self: Arc<Self>,
@@ -91,12 +111,26 @@ impl<P: Protocol, F: Fn(String, Visit) -> P> Service<F> {
         mut visit: Visit,
         stop: CancellationToken,
     ) {
-        let (deadline, peer) = (visit.deadline.into(), peer.to_string());
         let mut stream = match stop.run_until_cancelled(Box::pin(visit.secure(socket))).await {
             Some(Ok(stream)) => stream,
             Some(Err(error)) => return tracing::info!("no TLS with {peer}: {error}"),
             None => return,
         };
+        if visit.obstacle.is_none() {
+            match stop.run_until_cancelled(Box::pin(self.access.gate.route(W::PORT, visit.visitor(peer)))).await {
+                Some(Route::Here) => {}
+                Some(Route::Leader(tunnel)) => {
+                    return stop.run_until_cancelled(Box::pin(tunnel.carry(&mut stream))).await.unwrap_or_default();
+                }
+                Some(Route::NoQuorum) => visit.obstacle = Some(Denied::NoQuorum),
+                None => return,
+            }
+        }
+        self.speak::<W>(stream, peer, visit, stop).await;
+    }
+
+    async fn speak<W: Subprotocol>(&self, mut stream: Stream, peer: SocketAddr, visit: Visit, stop: CancellationToken) {
+        let (deadline, peer) = (visit.deadline.into(), peer.to_string());
         // A silent client goes to the protocol, which can tell it why it is closed.
         let mut start = [0; 16];
         let peeked = stop.run_until_cancelled(timeout_at(deadline, peek(&mut stream, &mut start))).await;

@@ -46,6 +46,7 @@ impl Login {
 pub fn refusal_of(denied: &Denied) -> Refusal {
     let code = match denied {
         Denied::NoLogin | Denied::WrongLogin | Denied::NeedsTls => Code::NotAllowed,
+        Denied::NoQuorum => Code::NoQuorum,
         Denied::TooManyGuesses | Denied::Crowded(_) | Denied::UserCrowded(_) => Code::Busy,
     };
     code.because(denied.to_string())

@@ -19,7 +19,8 @@ impl LogFormat {
     pub fn start(self) {
         // A later directive replaces an earlier one only for the same target, so a level alone leaves the audit log on.
         let wanted = std::env::var("SPILLWAY_LOG").unwrap_or_default();
-        let filter = EnvFilter::builder().parse_lossy(format!("info,audit=info,{wanted}"));
+        // openraft reports every failed heartbeat as an error. The cluster says what matters in its own words.
+        let filter = EnvFilter::builder().parse_lossy(format!("info,audit=info,openraft=off,{wanted}"));
         let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let lines = [true, false].map(|is_audit| {
             let log = tracing_subscriber::fmt::layer()

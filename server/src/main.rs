@@ -4,6 +4,7 @@ mod backup;
 mod certificates;
 mod config;
 mod data;
+mod engine;
 mod giving_way;
 mod logging;
 mod migrate;
@@ -100,7 +101,7 @@ fn check_config(file: &Path) -> anyhow::Result<()> {
     let config = Config::from_file(file)?;
     config.tls.load()?;
     // Only a warning, because flags and variables may settle it when the broker starts.
-    if let Err(refusal) = config.check_exposure() {
+    if let Err(refusal) = config.check_exposure().and_then(|()| config.cluster.settings(&config.tls)) {
         writeln!(io::stderr(), "warning: serve would refuse to start: {refusal}")?;
     }
     Ok(writeln!(io::stdout(), "{} is valid", file.display())?)

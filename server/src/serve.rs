@@ -10,19 +10,26 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spillway_access::{Access, Gate, Limits};
 use spillway_admin_ui::{Admin, AdminLimits};
+use spillway_broker::Broker;
+use spillway_cluster::Cluster;
+use spillway_protocol::{BridgeSpec, Buffers, run_bridge};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::certificates::Certificates;
 use crate::config::{Config, ServeArgs};
+use crate::engine::Engine;
 use crate::giving_way::GivingWay;
 use crate::reload::Reloader;
 
 /// Room for every client to reconnect at once after a restart.
 const LISTEN_BACKLOG: u32 = 4096;
+/// How long a stopping leader waits for its clients to read their last receipts before it hands over.
+const HAND_OVER_AFTER: Duration = Duration::from_millis(100);
 /// What a bridge has not settled by then is sent again after the next start.
 const BRIDGE_GRACE: Duration = Duration::from_secs(1);
 
@@ -54,6 +61,8 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     let hangup = signal(SignalKind::hangup())?;
 
     let (room_for_clients, room_for_admin) = room_for_connections();
+    // A client that is passed on to the leader takes two descriptors.
+    let room_for_clients = if config.cluster.is_given() { room_for_clients.div_ceil(2) } else { room_for_clients };
     let gate = Gate::new(Limits { connections: config.gate.connections.min(room_for_clients), ..config.gate });
     gate.set_users(&config.users);
     let certificates = Certificates::load(gate.clone(), config.tls.clone())?;
@@ -66,9 +75,9 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     }
 
     // Bound first, so that a port in use is reported before the data folder is touched.
-    let stomp_listener = listen("stomp", config.stomp)?;
-    let amqp_listener = listen("amqp", config.amqp)?;
-    let admin_listener = listen("admin", config.admin)?;
+    let stomp_listener = listen(config.stomp, "--stomp or listen.stomp")?;
+    let amqp_listener = listen(config.amqp, "--amqp or listen.amqp")?;
+    let admin_listener = listen(config.admin, "--admin or listen.admin")?;
     info!("STOMP listening on {}", stomp_listener.local_addr()?);
     info!("AMQP listening on {}", amqp_listener.local_addr()?);
     info!("admin API listening on {}", admin_listener.local_addr()?);
@@ -80,19 +89,19 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     let admin = Admin::new(admin_access, admin_limits, stop.clone());
     tokio::spawn(admin.clone().serve(admin_listener));
 
-    let (data_dir, broker_config) = (config.data_dir.clone(), config.broker.clone());
-    let recovery = tokio::task::spawn_blocking(move || spillway_broker::open(&data_dir, config.backend, broker_config));
-    let (broker, runner) = tokio::select! {
-        opened = recovery => opened??,
+    let mut engine = tokio::select! {
+        started = Engine::start(&config, gate.clone()) => started?,
         name = stop_signals.next() => {
             info!("stopped by {name} during recovery");
             return Ok(());
         }
     };
-    let buffers = spillway_protocol::Buffers::new(&config.broker, &config.data_dir);
-    let mut runner = tokio::spawn(runner.run());
-    broker.set_security(security).await?;
-    broker.declare_queues(config.queues).await?;
+    let buffers = Buffers::new(&config.broker, &config.data_dir);
+    let (broker, cluster) = (engine.broker.clone(), engine.cluster.clone());
+    tokio::select! {
+        declared = async { broker.set_security(security).await.and(broker.declare_queues(config.queues).await) } => declared?,
+        ended = &mut engine.running => return ended?,
+    }
     let stomp = tokio::spawn(spillway_protocol::serve_stomp(
         stomp_listener,
         stomp_access,
@@ -109,11 +118,7 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
         idle_timeout,
         stop.clone(),
     ));
-    let bridges = config
-        .bridges
-        .into_iter()
-        .map(|spec| spillway_protocol::run_bridge(spec, broker.clone(), buffers.clone(), stop.clone()));
-    let bridges = JoinSet::from_iter(bridges);
+    let bridges = tokio::spawn(run_bridges(config.bridges, broker.clone(), cluster.clone(), buffers, stop.clone()));
     giving_way.watch(broker.clone());
     admin.set_ready(broker.clone());
     info!("ready");
@@ -121,33 +126,53 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     tokio::select! {
         name = stop_signals.next() => info!("stopping on {name}"),
         () = Reloader { broker: &broker, gate, certificates, users: config.users, grants: config.security_settings }.run(hangup, file, config.text) => {}
-        ended = &mut runner => {
+        ended = &mut engine.running => {
             ended??;
             bail!("the broker stopped without being asked to");
         }
     }
 
-    // Connections close first, so that the last checkpoint has everything they did.
+    // Connections close first, so that they get their receipts, and the last checkpoint has everything they did.
+    cluster.iter().for_each(Cluster::turn_clients_away);
     stop.cancel();
-    stomp.await?;
-    amqp.await?;
-    _ = tokio::time::timeout(BRIDGE_GRACE, bridges.join_all()).await;
-    broker.stop();
-    runner.await??;
+    let mut closed = tokio::spawn(async { _ = tokio::join!(stomp, amqp, timeout(BRIDGE_GRACE, bridges)) });
+    let patience = if cluster.is_some() { HAND_OVER_AFTER } else { Duration::MAX };
+    _ = timeout(patience, &mut closed).await;
+    engine.stop().await?;
     info!("stopped");
     Ok(())
 }
 
-fn listen(name: &str, address: SocketAddr) -> Result<TcpListener> {
+/// In a cluster they run on the leader alone.
+async fn run_bridges(
+    specs: Vec<BridgeSpec>,
+    broker: Broker,
+    cluster: Option<Cluster>,
+    buffers: Buffers,
+    stop: CancellationToken,
+) {
+    let run = |stop: &CancellationToken| {
+        let bridges = specs.iter().map(|spec| run_bridge(spec.clone(), broker.clone(), buffers.clone(), stop.clone()));
+        JoinSet::from_iter(bridges).join_all()
+    };
+    let Some(cluster) = cluster else { return drop(run(&stop).await) };
+    while let Some(reign) = stop.run_until_cancelled(cluster.next_reign()).await {
+        let bridges = run(&reign);
+        stop.run_until_cancelled(reign.cancelled()).await;
+        reign.cancel();
+        bridges.await;
+    }
+}
+
+/// `setting` is where the address has come from.
+pub fn listen(address: SocketAddr, setting: &str) -> Result<TcpListener> {
     let bind = || -> io::Result<TcpListener> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         socket.listen(LISTEN_BACKLOG)
     };
-    bind().map_err(|cause| {
-        anyhow!("cannot listen on {address}: {cause}. Choose another address with --{name} or listen.{name}")
-    })
+    bind().map_err(|cause| anyhow!("cannot listen on {address}: {cause}. Choose another address with {setting}"))
 }
 
 /// Raises the limit on open files, whose usual soft value is only 1024, and keeps a part for the disk and the admin port.

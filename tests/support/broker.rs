@@ -102,6 +102,10 @@ impl Broker {
         self.process.kill();
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.process.0.try_wait().unwrap().is_none()
+    }
+
     pub fn kill_if_running(&mut self) {
         self.process.kill();
     }

@@ -5,6 +5,7 @@ mod admin;
 pub mod amqp;
 mod broker;
 mod client;
+pub mod cluster;
 mod data;
 mod frame;
 mod payload;

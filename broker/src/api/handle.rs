@@ -28,13 +28,14 @@ pub(crate) struct Shared {
     /// Places for sessions whose clients have left blocked sends behind.
     pub orphans: Arc<Semaphore>,
     pub operations: AtomicU64,
+    is_replica: bool,
     last_session: AtomicU64,
     max_message_size: u64,
     limits: Limits,
 }
 
 impl Shared {
-    pub fn new(commands: mpsc::UnboundedSender<Command>, config: &Config) -> Shared {
+    pub fn new(commands: mpsc::UnboundedSender<Command>, config: &Config, is_replica: bool) -> Shared {
         let pool = || Pool::new((config.global_max_size / 8).clamp(2 << 20, 32 << 20), 4 << 20);
         Shared {
             commands,
@@ -46,6 +47,7 @@ impl Shared {
             bridges: DashMap::new(),
             orphans: Arc::new(Semaphore::new(MAX_ORPHANS)),
             operations: AtomicU64::new(0),
+            is_replica,
             last_session: AtomicU64::new(0),
             max_message_size: config.max_message_size,
             limits: config.limits,
@@ -59,6 +61,11 @@ impl Shared {
         let blank = AlarmReport { kind, severity, address: None, bridge: None, since, detail: String::new() };
         let mut notice = self.notices.entry(kind).or_insert(blank);
         std::mem::replace(&mut notice.detail, detail) != notice.detail
+    }
+
+    /// Why the engine has dropped a session or a question.
+    pub fn ended(&self) -> Refusal {
+        if self.is_replica { Refusal::deposed() } else { Refusal::stopping() }
     }
 
     /// If the engine has stopped, the caller finds out when its reply channel closes.
@@ -97,12 +104,24 @@ impl Broker {
         self.0.call(Engine::stop);
     }
 
+    /// Refused by a follower, which decides nothing.
     pub(crate) async fn ask<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Engine, Reply<T>) + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.ask_in_any_role(|engine, reply| match engine.is_following() {
+            true => _ = reply.send(Err(Refusal::no_quorum())),
+            false => call(engine, reply),
+        })
+        .await
+    }
+
+    pub(crate) async fn ask_in_any_role<T: Send + 'static>(
         &self,
         call: impl FnOnce(&mut Engine, Reply<T>) + Send + 'static,
     ) -> Result<T, Refusal> {
         let (reply, answer) = oneshot::channel();
         self.0.call(move |engine| call(engine, reply));
-        answer.await.unwrap_or_else(|_| Err(Refusal::stopping()))
+        answer.await.unwrap_or_else(|_| Err(self.0.ended()))
     }
 }

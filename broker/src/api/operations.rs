@@ -16,7 +16,7 @@ use crate::{
 impl Broker {
     /// Answers at once, so that it works while the disk does not.
     async fn peek<T: Send + 'static>(&self, look: impl FnOnce(&Engine) -> T + Send + 'static) -> Result<T, Refusal> {
-        self.ask(|engine, reply| _ = reply.send(Ok(look(engine)))).await
+        self.ask_in_any_role(|engine, reply| _ = reply.send(Ok(look(engine)))).await
     }
 
     /// Answers once everything decided so far has been applied.
@@ -195,7 +195,7 @@ impl Broker {
 
     /// Answers when a checkpoint begun after this call is durable.
     pub async fn compact(&self) -> Result<(), Refusal> {
-        self.ask(Engine::request_checkpoint).await
+        self.ask_in_any_role(Engine::request_checkpoint).await
     }
 
     pub async fn change_settings(&self, pattern: String, change: SettingsChange) -> Result<(), Refusal> {
@@ -203,7 +203,11 @@ impl Broker {
     }
 
     pub async fn declare_queues(&self, queues: Vec<(String, QueueSpec)>) -> Result<(), Refusal> {
-        self.change(move |engine| engine.declare_queues(queues)).await
+        self.ask_in_any_role(|engine, reply| {
+            let result = engine.declare_queues(queues);
+            engine.when_settled(|_| _ = reply.send(result));
+        })
+        .await
     }
 
     /// Replaces the settings that came from the file, and declares its queues: all of that, or nothing.
@@ -212,7 +216,7 @@ impl Broker {
         settings: Vec<(String, Overrides)>,
         queues: Vec<(String, QueueSpec)>,
     ) -> Result<(), Refusal> {
-        self.ask(|engine, reply| {
+        self.ask_in_any_role(|engine, reply| {
             let result = engine.reload(settings, queues);
             // New settings may be the remedy for a disk that takes no writes.
             engine.when_settled(|_| _ = reply.send(result));
@@ -222,7 +226,7 @@ impl Broker {
 
     /// Once there have been users, a broker without any lets nobody in.
     pub async fn set_security(&self, security: Security) -> Result<(), Refusal> {
-        self.ask(|engine, reply| {
+        self.ask_in_any_role(|engine, reply| {
             engine.set_security(security);
             _ = reply.send(Ok(()));
         })

@@ -27,6 +27,7 @@ pub enum Code {
     InvalidSelector,
     LimitExceeded,
     MalformedFrame,
+    NoQuorum,
     NotAllowed,
     NotFound,
     NotImplemented,
@@ -54,6 +55,7 @@ impl Code {
             Code::InvalidSelector => "invalid-selector",
             Code::LimitExceeded => "limit-exceeded",
             Code::MalformedFrame => "malformed-frame",
+            Code::NoQuorum => "no-quorum",
             Code::NotAllowed => "not-allowed",
             Code::NotFound => "not-found",
             Code::NotImplemented => "not-implemented",
@@ -75,6 +77,7 @@ impl Code {
                 | Code::Deadlock
                 | Code::DiskFull
                 | Code::EndedByOperator
+                | Code::NoQuorum
                 | Code::SlowConsumer
                 | Code::Stopping
                 | Code::TimedOut
@@ -95,6 +98,14 @@ impl From<SelectorError> for Refusal {
 impl Refusal {
     pub fn stopping() -> Refusal {
         Code::Stopping.because("the broker is stopping")
+    }
+
+    pub fn no_quorum() -> Refusal {
+        Code::NoQuorum.because("the cluster has no leader that this node can reach")
+    }
+
+    pub(crate) fn deposed() -> Refusal {
+        Code::NoQuorum.because("the cluster's leader is changing; what was not confirmed may or may not be done")
     }
 
     pub(crate) fn not_found(kind: &str, name: &str) -> Refusal {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::allowance::{Allowance, GUARANTEED};
 use super::handle::Shared;
 use crate::engine::{Command, Request, SessionId};
-use crate::{Code, Delivery, Event, LineId, OnRefusal, Op, Refusal, Settle};
+use crate::{Code, Delivery, Event, LineId, OnRefusal, Op, Settle};
 
 /// Who is at the other end, for operators.
 #[derive(Clone, Debug)]
@@ -162,7 +162,7 @@ impl Session {
     }
 
     pub fn poll_events(&mut self, context: &mut Context) -> Poll<Vec<Event>> {
-        let stopped = || vec![Event::Refused { op: None, refusal: Refusal::stopping() }];
+        let stopped = || vec![Event::Refused { op: None, refusal: self.shared.ended() }];
         let events = ready!(self.events.poll_recv(context)).unwrap_or_else(stopped);
         let was_blocked = self.is_blocked();
         for event in &events {

@@ -26,7 +26,7 @@ impl Broker {
         // Held first, so that this checkpoint and every later one keep all the pages that they list.
         let hold = PageHold::new(self.clone());
         self.compact().await?;
-        let disk = self.ask(|engine, reply| _ = reply.send(Ok(engine.disk.clone()))).await?;
+        let disk = self.ask_in_any_role(|engine, reply| _ = reply.send(Ok(engine.disk.clone()))).await?;
         Ok(Backup::new(disk, hold))
     }
 }

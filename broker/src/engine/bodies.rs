@@ -5,6 +5,7 @@ use spillway_message::{CHUNK_SIZE, Header, LargeBody, Message, Sections, StageId
 use spillway_paging::Unavailable;
 
 use super::Engine;
+use super::routing::LEASE;
 use super::sessions::{Request, Session, Setback};
 use crate::state::{Record, STAGING};
 use crate::{Code, Destination, Event, Op, Refusal, UploadId};
@@ -77,6 +78,11 @@ impl Engine {
     pub(super) fn stage(&mut self, stage: StageId, message: Message) {
         let (offset, is_durable) = (self.state.next_staging_offset, message.header.durable);
         self.state.next_staging_offset += 1;
+        // A page may cover this offset, so the next leader must not use it again.
+        if !is_durable && offset >= self.state.staging_leased_until {
+            self.state.staging_leased_until = offset + LEASE;
+            self.commit.propose(Record::Lease { address: STAGING, until: offset + LEASE }, true);
+        }
         self.commit.propose(Record::Stage { stage, offset, message }, is_durable);
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use spillway_journal::{Batch, Journal, disk};
 
+use super::log::Log;
 use super::{Call, Engine, Histogram, SessionId};
 use crate::Event;
 use crate::state::Record;
@@ -55,7 +56,7 @@ pub struct CommitCounts {
 }
 
 pub struct Commit {
-    pub journal: Journal,
+    pub log: Log,
     open: Proposals,
     open_bytes: Batch,
     /// The last open record is durable and not yet encoded, because the next may extend it.
@@ -78,9 +79,9 @@ pub struct Commit {
 }
 
 impl Commit {
-    pub fn new(journal: Journal) -> Commit {
+    pub fn new(log: Log) -> Commit {
         Commit {
-            journal,
+            log,
             open: Proposals::default(),
             open_bytes: Batch::default(),
             is_last_unencoded: false,
@@ -161,12 +162,12 @@ impl Commit {
         self.encode_last();
         self.lazy_until = None;
         let proposals = std::mem::replace(&mut self.open, std::mem::take(&mut self.spare));
-        self.closed.push_back((proposals, std::mem::replace(&mut self.open_bytes, self.journal.new_batch())));
+        self.closed.push_back((proposals, std::mem::replace(&mut self.open_bytes, self.log.new_batch())));
     }
 
     /// The disk has all the writes that it needs to stay busy.
     pub fn is_busy(&self) -> bool {
-        self.closed.len() + self.journal.in_flight() >= MAX_WRITES - 1
+        self.closed.len() + self.log.in_flight() >= MAX_WRITES - 1
     }
 
     /// Nothing can be written until a journal file is ready.
@@ -180,8 +181,8 @@ impl Commit {
 
     /// Everything is durable and attested, or there is no space to make it so.
     pub fn is_quiet(&self) -> bool {
-        let is_unsealable = self.is_drained() && !self.journal.has_room();
-        (self.is_drained() && self.journal.is_sealed())
+        let is_unsealable = self.is_drained() && !self.log.has_room();
+        (self.is_drained() && self.log.is_sealed())
             || ((self.is_stuck() || is_unsealable) && self.prepare_again_at.is_some())
     }
 
@@ -202,7 +203,7 @@ impl Commit {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        let seal = (!self.journal.is_sealed() && self.journal.has_room()).then(|| self.last_write + SEAL_AFTER);
+        let seal = (!self.log.is_sealed() && self.log.has_room()).then(|| self.last_write + SEAL_AFTER);
         self.lazy_until.or(seal).filter(|_| self.started.is_empty() && self.closed.is_empty())
     }
 
@@ -213,10 +214,10 @@ impl Commit {
         if self.open_bytes.is_empty() && !self.is_last_unencoded && self.trailer.is_empty() {
             return self.started.is_empty();
         }
-        if self.open.is_awaited && self.journal.in_flight() > 0 && self.is_lockstep {
+        if self.open.is_awaited && self.log.in_flight() > 0 && self.is_lockstep {
             self.crowded_until = now + CROWDED_FOR;
         }
-        match self.journal.in_flight() {
+        match self.log.in_flight() {
             0 => self.open.is_awaited || *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now,
             writes => writes < MAX_WRITES && self.open_bytes.len() >= OVERLAP_FROM,
         }
@@ -224,8 +225,8 @@ impl Commit {
 
     fn start_writes(&mut self, now: Duration, is_stopping: bool) -> io::Result<()> {
         let is_seal_due = is_stopping || self.last_write + SEAL_AFTER <= now;
-        if is_seal_due && !self.journal.is_sealed() && self.is_drained() && self.journal.make_room(0) {
-            self.journal.submit(Batch::default())?;
+        if is_seal_due && !self.log.is_sealed() && self.is_drained() && self.log.make_room(0) {
+            self.log.submit(Batch::default())?;
             self.started.push_back((Proposals::default(), Some(now)));
         }
         loop {
@@ -234,7 +235,7 @@ impl Commit {
             }
             let Some((_, bytes)) = self.closed.front() else { return Ok(()) };
             let is_written = !bytes.is_empty();
-            if is_written && !(self.journal.in_flight() < MAX_WRITES && self.journal.make_room(bytes.len())) {
+            if is_written && !(self.log.in_flight() < MAX_WRITES && self.log.make_room(bytes.len())) {
                 return Ok(());
             }
             let (proposals, bytes) = self.closed.pop_front().expect("the batch just looked at");
@@ -242,11 +243,12 @@ impl Commit {
                 self.counts.bytes += bytes.len() as u64;
                 self.counts.batches.record(bytes.len() as u64);
                 let is_prompt = now < self.last_sync + LOCKSTEP_GAP && now < self.last_write + LOCKSTEP_CYCLE;
-                self.is_lockstep = is_prompt && proposals.records.len() <= LOCKSTEP_RECORDS;
+                self.is_lockstep =
+                    is_prompt && self.log.journal().is_some() && proposals.records.len() <= LOCKSTEP_RECORDS;
                 (self.last_write, self.has_buffers) = (now, true);
-                self.journal.submit(bytes)?;
+                self.log.submit(bytes)?;
             } else {
-                self.journal.recycle(bytes);
+                self.log.recycle(bytes);
             }
             self.started.push_back((proposals, is_written.then_some(now)));
         }
@@ -254,7 +256,7 @@ impl Commit {
 
     fn poll_committed(&mut self, context: &mut Context, now: Duration) -> io::Result<Option<Proposals>> {
         if let Some(&(_, Some(began))) = self.started.front() {
-            let Poll::Ready(()) = self.journal.poll_durable(context)? else { return Ok(None) };
+            let Poll::Ready(()) = self.log.poll_durable(context)? else { return Ok(None) };
             self.last_sync = now;
             self.counts.syncs.record(now.saturating_sub(began).as_micros() as u64);
         }
@@ -271,7 +273,7 @@ impl Engine {
 
     /// Like [`after_commit`](Self::after_commit), for a reader, which must not wait on a disk that is full.
     pub(crate) fn when_settled(&mut self, call: impl FnOnce(&mut Engine) + Send + 'static) {
-        if self.commit.is_stuck() { call(self) } else { self.after_commit(call) }
+        if self.commit.is_stuck() || self.is_following() { call(self) } else { self.after_commit(call) }
     }
 
     pub(super) fn run_commit(&mut self, context: &mut Context) -> io::Result<()> {
@@ -313,7 +315,7 @@ impl Engine {
         if self.reserve.is_spent && self.compaction.is_running() {
             return;
         }
-        let Some(preparation) = self.commit.journal.next_preparation() else { return };
+        let Some(preparation) = self.commit.log.journal_mut().and_then(Journal::next_preparation) else { return };
         let preparation = if self.disk_space.is_full() { preparation.sparing() } else { preparation };
         self.spawn(
             |disk| preparation.run(disk),
@@ -324,7 +326,7 @@ impl Engine {
                 };
                 engine.commit.prepare_again_at =
                     prepared.is_none().then(|| engine.now.steady + RETRY_PREPARATION_AFTER);
-                engine.commit.journal.on_prepared(prepared);
+                engine.commit.log.journal_mut().expect("a journal has asked for it").on_prepared(prepared);
                 engine.measure_disk()
             },
         );
@@ -334,7 +336,7 @@ impl Engine {
     pub(super) fn tick_commit(&mut self) {
         let commit = &mut self.commit;
         if commit.has_buffers && commit.is_drained() && commit.last_write + Duration::from_secs(1) <= self.now.steady {
-            commit.journal.release_buffers();
+            commit.log.release_buffers();
             (commit.open, commit.spare, commit.open_bytes, commit.has_buffers) = Default::default();
         }
     }

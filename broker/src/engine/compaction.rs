@@ -6,11 +6,12 @@
 use std::io;
 use std::time::Duration;
 
-use spillway_journal::{Position, disk};
+use spillway_journal::disk;
 use spillway_paging::Capture;
 
 use super::Engine;
 use super::commit::CommitCounts;
+use super::log::Cut;
 use crate::Code;
 use crate::api::handle::Reply;
 use crate::storage::Checkpoint;
@@ -27,7 +28,7 @@ enum Phase {
     /// Large backlogs are being written ahead of the capture.
     Flushing,
     /// The blocks that the captured checkpoint lists are being written.
-    Writing(Box<Checkpoint>, Capture, Box<CommitCounts>),
+    Writing(Box<Checkpoint>, Capture, Box<(Cut, CommitCounts)>),
     Saving,
 }
 
@@ -93,13 +94,15 @@ impl Engine {
         }
         if matches!(self.compaction.phase, Phase::Flushing) && self.store.is_flushed() {
             let (image, capture) = self.store.capture();
-            let checkpoint = Checkpoint::capture(&self.state, image, self.commit.journal.durable());
+            let cut = self.commit.log.cut();
+            let checkpoint =
+                Checkpoint { mark: cut.mark.clone(), ..Checkpoint::capture(&self.state, image, cut.position) };
             self.compaction.serving = std::mem::take(&mut self.compaction.requested);
-            self.compaction.phase = Phase::Writing(Box::new(checkpoint), capture, Box::new(self.commit.counts));
+            self.compaction.phase = Phase::Writing(Box::new(checkpoint), capture, Box::new((cut, self.commit.counts)));
         }
         if let Phase::Writing(_, capture, _) = &self.compaction.phase
             && let Some(is_written) = self.store.is_written(capture)
-            && let Phase::Writing(checkpoint, capture, counts) =
+            && let Phase::Writing(checkpoint, capture, covered) =
                 std::mem::replace(&mut self.compaction.phase, Phase::Saving)
         {
             self.spawn(
@@ -110,18 +113,18 @@ impl Engine {
                         Err(io::Error::new(io::ErrorKind::StorageFull, "there is no space for its pages"))
                     };
                     let saved = written.and_then(|()| capture.sync_pages(disk)).and_then(|()| checkpoint.save(disk));
-                    (capture, saved.map(|()| checkpoint.position))
+                    (capture, saved)
                 },
-                move |engine, (capture, saved)| engine.end_compaction(capture, *counts, saved),
+                move |engine, (capture, saved)| engine.end_compaction(capture, *covered, saved),
             );
         }
         let bound = MAX_REPLAY_BYTES.max(self.config.journal_file_size);
         self.compaction.is_behind =
-            self.compaction.is_running() && self.commit.journal.usage().filled_bytes > 2 * bound;
+            self.compaction.is_running() && self.commit.log.uncovered().filled_bytes > 2 * bound;
     }
 
     fn should_compact(&self) -> bool {
-        let (compaction, usage) = (&self.compaction, self.commit.journal.usage());
+        let (compaction, usage) = (&self.compaction, self.commit.log.uncovered());
         if self.is_stopping {
             return !compaction.has_begun_final && self.commit.is_quiet();
         }
@@ -153,15 +156,15 @@ impl Engine {
     fn end_compaction(
         &mut self,
         capture: Capture,
-        counts: CommitCounts,
-        saved: io::Result<Position>,
+        (cut, counts): (Cut, CommitCounts),
+        saved: io::Result<()>,
     ) -> io::Result<()> {
         self.store.end_capture(capture, saved.is_ok());
         let compaction = &mut self.compaction;
         compaction.phase = Phase::Idle;
         let result = match saved {
-            Ok(position) => {
-                self.commit.journal.release_before(position);
+            Ok(()) => {
+                self.commit.log.on_checkpoint(&cut);
                 (compaction.bytes_covered, compaction.records_covered) = (counts.bytes, counts.records);
                 (compaction.replayed_bytes, compaction.replayed_records) = (0, 0);
                 compaction.count += 1;
@@ -182,7 +185,7 @@ impl Engine {
     /// Keeps about as many files for recycling as the journal fills between two checkpoints.
     fn remove_surplus_journal_files(&mut self) {
         let keep = if self.disk_space.is_short() { 2 } else { self.config.compact_min_files.max(2) };
-        let names = self.commit.journal.take_surplus(keep as usize);
+        let names = self.commit.log.journal_mut().map_or(Vec::new(), |journal| journal.take_surplus(keep as usize));
         if !names.is_empty() {
             self.spawn(move |disk| names.iter().try_for_each(|name| disk.remove(name)), |_, removed| removed);
         }

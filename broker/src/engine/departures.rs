@@ -16,9 +16,8 @@ const ROUND_MESSAGES: usize = 1024;
 const ROUND_BYTES: u64 = 1 << 20;
 
 impl Engine {
-    /// Ends redelivery delays, releases scheduled messages and finds expired ones.
-    pub(super) fn fire_timers(&mut self) {
-        let (State { agenda, queues, addresses, .. }, now) = (&mut self.state, self.now.epoch_ms);
+    pub(super) fn end_redelivery_delays(&mut self) {
+        let (State { agenda, queues, .. }, now) = (&mut self.state, self.now.epoch_ms);
         while let Some(&(_, id)) = agenda.timers.first().filter(|(due, _)| *due <= now) {
             agenda.timers.pop_first();
             if let Some(queue) = queues.get_mut(&id) {
@@ -26,6 +25,11 @@ impl Engine {
                 queue.schedule(id, agenda);
             }
         }
+    }
+
+    /// Releases scheduled messages and finds expired ones.
+    pub(super) fn fire_timers(&mut self) {
+        let (State { agenda, queues, addresses, .. }, now) = (&mut self.state, self.now.epoch_ms);
         if self.store.next_timer().is_none_or(|due| due > now) {
             return;
         }

@@ -16,13 +16,19 @@ impl Engine {
         queues: Vec<(String, QueueSpec)>,
     ) -> Result<(), Refusal> {
         self.check_declarations(&queues)?;
+        self.config.address_settings = settings.clone();
         self.state.settings.set_file(settings);
         self.state.refresh_settings(&mut self.store, |_| true);
         self.on_new_settings();
         self.declare_queues(queues)
     }
 
+    /// A follower keeps them for when it leads.
     pub(crate) fn declare_queues(&mut self, queues: Vec<(String, QueueSpec)>) -> Result<(), Refusal> {
+        self.file_queues = queues.clone();
+        if self.is_following() {
+            return Ok(());
+        }
         for (name, spec) in queues {
             self.declare_queue(&name, spec).map_err(|refusal| undeclared(&name, &refusal))?;
             self.commit.allow_cut();

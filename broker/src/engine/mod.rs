@@ -16,11 +16,14 @@ mod departures;
 mod disk_space;
 mod dispatch;
 mod file_settings;
+mod following;
 mod histogram;
 mod housekeeping;
 mod idempotence;
 mod lines;
 mod listing;
+mod log;
+mod opening;
 mod permissions;
 mod publications;
 mod reporting;
@@ -47,17 +50,17 @@ use std::time::Duration;
 pub(crate) use consumers::ConsumerId;
 pub use histogram::Histogram;
 pub(crate) use lines::Waiter;
+pub(crate) use opening::Inheritance;
 pub(crate) use sessions::{Request, SessionId};
-use spillway_journal::StorageError;
+use spillway_journal::Damage;
 use spillway_journal::disk::Disk;
 use spillway_paging::{Event as StoreEvent, Store};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 pub(crate) use transactions::unwrap as unwrap_staged_send;
 
 use crate::api::handle::Shared;
 use crate::state::{AddressId, STAGING, State};
-use crate::storage::{Recovered, recover};
-use crate::{Broker, Config, Security};
+use crate::{Config, QueueSpec, Security};
 
 /// How often housekeeping runs while there is any.
 const TICK: Duration = Duration::from_millis(100);
@@ -76,6 +79,13 @@ pub struct Now {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}. Nothing more can be confirmed, so the broker stops; what it confirmed before is on disk")]
 pub struct Failure(io::Error);
+
+impl Failure {
+    /// Only a replica stops for that.
+    pub fn damage(&self) -> Option<&Damage> {
+        self.0.get_ref()?.downcast_ref()
+    }
+}
 
 // Not `#[from]`, which would make the cause a source too, and have it printed twice.
 impl From<io::Error> for Failure {
@@ -107,6 +117,9 @@ pub struct Engine {
     config: Config,
     /// `None` until there have been users.
     security: Option<Security>,
+    /// Those that the configuration declares.
+    file_queues: Vec<(String, QueueSpec)>,
+    replication: Option<following::Replication>,
     now: Now,
     started_at: u64,
     disk: Arc<dyn Disk>,
@@ -142,74 +155,6 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Recovers what the disk holds. Blocks.
-    pub fn open(disk: Arc<dyn Disk>, config: Config, now: Now) -> Result<(Broker, Engine), StorageError> {
-        let Recovered { state, store, journal, replayed_bytes, replayed_records } =
-            recover(&disk, &config, now.epoch_ms)?;
-        let ((command, commands), (complete, completions)) = (unbounded_channel(), unbounded_channel());
-        let shared = Arc::new(Shared::new(command, &config));
-        let mut engine = Engine {
-            state,
-            store,
-            now,
-            security: None,
-            started_at: now.epoch_ms,
-            reserve: reserve::Reserve::open(&*disk)?,
-            disk,
-            shared: shared.clone(),
-            commands,
-            completions,
-            complete,
-            jobs: VecDeque::new(),
-            running_jobs: 0,
-            next_tick: None,
-            is_stopping: false,
-            temporaries: foldhash::HashMap::default(),
-            may_have_slow_consumers: false,
-            sweep_at: topology::sweep_step(&config.limits),
-            table_bytes: 0,
-            producer_count: 0,
-            producers_swept_at: 0,
-            awaiting_io: Vec::new(),
-            postponed: Vec::new(),
-            retention: retention::Retention::default(),
-            commit: commit::Commit::new(journal),
-            sessions: sessions::Sessions::new(&config),
-            transactions: transactions::Transactions::default(),
-            compaction: compaction::Compaction::new(replayed_bytes, replayed_records),
-            disk_space: disk_space::DiskSpace::default(),
-            alarms: alarms::Alarms::default(),
-            config,
-        };
-        engine.alarms.now = now.epoch_ms;
-        engine.resume()?;
-        Ok((Broker(shared), engine))
-    }
-
-    /// Picks up what the last run left unfinished.
-    fn resume(&mut self) -> io::Result<()> {
-        for (&id, queue) in &mut self.state.queues {
-            queue.counts = Default::default();
-            queue.schedule(id, &mut self.state.agenda);
-        }
-        for id in self.state.addresses.keys().copied().collect::<Vec<_>>() {
-            let address = self.state.address_mut(id);
-            address.counts = Default::default();
-            address.next_offset = address.next_offset.max(address.leased_until);
-            self.state.find_kept(&self.store, id);
-            self.note_paging(id);
-        }
-        self.review_all_retention();
-        self.resume_producers();
-        self.review_hidden_settings();
-        self.state.queues.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.on_unused(id));
-        self.resume_transactions();
-        let messages: u64 = self.state.queue_names.values().map(|id| self.state.queues[id].backlog.len()).sum();
-        let (queues, backend) = (self.state.queue_names.len(), self.commit.journal.backend());
-        tracing::info!("opened {}: {messages} messages in {queues} queues, {backend} journal", self.disk.describe(""));
-        self.measure_disk()
-    }
-
     /// Does all that can be done now. Ready once the engine has stopped.
     pub fn poll(&mut self, context: &mut Context, now: Now) -> Poll<Result<(), Failure>> {
         (self.now, self.retention.arrived_at, self.alarms.now) = (now, now.epoch_ms, now.epoch_ms);
@@ -219,6 +164,11 @@ impl Engine {
             self.postponed.append(&mut self.awaiting_io);
             self.sessions.should_retry = true;
         }
+        if self.end_if_deposed()? {
+            // Its successor must not find a write of this one's under way.
+            return if self.running_jobs == 0 { Poll::Ready(Ok(())) } else { Poll::Pending };
+        }
+        self.take_steps(context)?;
         if self
             .next_tick
             .map_or_else(|| self.chores_due().is_some_and(|due| due <= now.epoch_ms), |tick| tick <= now.steady)
@@ -235,7 +185,11 @@ impl Engine {
                 Command::Call(call) => call(self),
             }
         }
-        self.advance(context)?;
+        if self.is_following() {
+            self.follow()
+        } else {
+            self.advance(context)?
+        }
         self.measure_disk_if_due()?;
         self.run_store();
         self.run_compaction();
@@ -255,6 +209,7 @@ impl Engine {
         self.run_commit(context)?;
         self.on_store_events();
         std::mem::take(&mut self.postponed).into_iter().for_each(|call| call(self));
+        self.end_redelivery_delays();
         self.fire_timers();
         self.resume_senders();
         self.run_publications();
@@ -269,6 +224,9 @@ impl Engine {
     /// There is more to do without waiting, so poll again soon.
     pub fn has_work(&self) -> bool {
         let agenda = &self.state.agenda;
+        if self.is_cut_off() || self.is_following() {
+            return false;
+        }
         !(agenda.runnable.is_empty() && agenda.relieved.is_empty())
             || self.store.has_events()
             || !self.postponed.is_empty()
@@ -286,6 +244,9 @@ impl Engine {
 
     /// When to poll at the latest, on the steady clock.
     pub fn deadline(&self) -> Option<Duration> {
+        if self.is_cut_off() || self.is_following() {
+            return self.next_tick.filter(|_| !self.is_cut_off());
+        }
         // Capped, so that a step of the wall clock is noticed.
         let wait = |due: u64| Duration::from_millis(due.saturating_sub(self.now.epoch_ms).min(60_000));
         let due = self

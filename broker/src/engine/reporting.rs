@@ -110,7 +110,7 @@ impl Engine {
     }
 
     pub(crate) fn report(&self) -> BrokerReport {
-        let (usage, counts) = (self.commit.journal.usage(), self.commit.counts);
+        let ((backend, usage), counts) = (self.commit.log.describe(), self.commit.counts);
         let queues = || self.state.queues.values().filter(|queue| queue.definition.intake != Intake::Retention);
         BrokerReport {
             version: env!("CARGO_PKG_VERSION"),
@@ -132,7 +132,7 @@ impl Engine {
                 hidden_setting_count: self.alarms.hidden_setting_count,
             },
             journal: JournalReport {
-                backend: self.commit.journal.backend(),
+                backend,
                 files: usage.files,
                 bytes: usage.bytes,
                 compacting: self.compaction.is_running(),

@@ -16,7 +16,7 @@ use crate::state::{AddressId, Lifetime, Onward, QueueDefinition, Record, Target}
 use crate::{Code, Destination, QueueId, Refusal, TEMPORARY_PREFIX};
 
 /// How many offsets one record sets aside for messages that are not journaled.
-const LEASE: u64 = 1 << 20;
+pub const LEASE: u64 = 1 << 20;
 const MAX_DIVERT_DEPTH: usize = 8;
 
 /// A destination that exists.

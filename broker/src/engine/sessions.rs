@@ -155,7 +155,7 @@ impl Engine {
         sender: UnboundedSender<Vec<Event>>,
         on_refusal: OnRefusal,
     ) {
-        if self.is_stopping {
+        if self.is_stopping || self.is_following() {
             return;
         }
         let session = Session {

@@ -220,7 +220,7 @@ impl Engine {
 
     /// Clients that use a new topic for every request would otherwise fill the broker with addresses.
     pub(super) fn sweep_addresses(&mut self) {
-        if self.state.address_names.len() >= self.sweep_at {
+        if self.state.address_names.len() >= self.sweep_at && !self.is_following() {
             let ids: Vec<AddressId> = self.state.addresses.keys().copied().collect();
             ids.into_iter().for_each(|id| self.delete_address_if_unused(id));
             self.sweep_at = self.state.address_names.len() + sweep_step(&self.config.limits);
@@ -259,7 +259,9 @@ impl Engine {
 
     pub(super) fn on_new_settings(&mut self) {
         self.may_have_slow_consumers = true;
-        self.review_all_retention();
+        if !self.is_following() {
+            self.review_all_retention();
+        }
         self.review_hidden_settings();
     }
 }

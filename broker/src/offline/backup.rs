@@ -5,9 +5,8 @@ use std::io::{self, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use spillway_journal::Damage;
 use spillway_journal::disk::{self, BLOCK, Buffer, Disk, File};
-use spillway_paging::BlockImage;
+use spillway_paging::{BlockImage, LogId, Place};
 
 use super::restore::BACKUP;
 use super::{Contents, Error, Progress, ensure, folder, since_epoch};
@@ -32,12 +31,12 @@ impl Backup {
         // Opened once, because the next compaction may replace the file at any time.
         let file = disk.open(Checkpoint::FILE)?;
         let mut archive = tar::Builder::new(out);
-        for (name, len) in listed_pages(&Checkpoint::read(disk, &*file)?) {
-            let page = disk.open(&name)?;
-            if page.size()? < len {
-                return Err(Damage::truncated(disk, &name, page.size()?, len).into());
-            }
-            append(&mut archive, &name, page, len)?;
+        for (name, (log, places)) in listed_pages(&Checkpoint::read(disk, &*file)?) {
+            // A copy of damage would pass for a copy of the data.
+            places.iter().try_for_each(|place| place.read(disk, log).map(drop))?;
+            // The broker may be writing beyond the part that is listed.
+            let len = places.iter().map(|place| u64::from(place.at) + place.padded_len()).max().unwrap_or(0);
+            append(&mut archive, &name, disk.open(&name)?, len)?;
         }
         let len = file.size()?;
         append(&mut archive, Checkpoint::FILE, file, len)?;
@@ -45,14 +44,12 @@ impl Backup {
     }
 }
 
-/// With the length of the listed part. The broker may be writing beyond it.
-fn listed_pages(checkpoint: &Checkpoint) -> BTreeMap<String, u64> {
+fn listed_pages(checkpoint: &Checkpoint) -> BTreeMap<String, (LogId, Vec<Place>)> {
     let mut pages = BTreeMap::new();
     for log in &checkpoint.store.logs {
         for block in &log.blocks {
             if let BlockImage::Listed { place, .. } = block {
-                let len: &mut u64 = pages.entry(place.file_name(log.id)).or_default();
-                *len = (*len).max(u64::from(place.at) + place.padded_len());
+                pages.entry(place.file_name(log.id)).or_insert((log.id, Vec::new())).1.push(*place);
             }
         }
     }
@@ -95,11 +92,11 @@ pub fn receive_backup<R: Read>(
     folder::create(path, |disk| {
         let cut_short =
             |cause: String| Error::Invalid(format!("the backup is incomplete, so nothing was kept: {cause}"));
-        unpack(&**disk, request()?).map_err(|error| cut_short(error.to_string()))?;
+        unpack(&**disk, request()?, str::to_owned).map_err(|error| cut_short(error.to_string()))?;
         let mut checkpoint = Checkpoint::load(&**disk)?
             .ok_or_else(|| cut_short("the broker ended it early; its log says why".into()))?;
         disk.sync_folder(spillway_paging::FOLDER)?;
-        checkpoint.position = spillway_journal::create_empty(&**disk)?;
+        (checkpoint.position, checkpoint.mark) = (spillway_journal::create_empty(&**disk)?, None);
         checkpoint.save(&**disk)?;
         let findings = Contents::load(disk.clone())?.verify(progress)?;
         let messages = findings.require_sound().map_err(|error| cut_short(error.to_string()))?;
@@ -108,7 +105,8 @@ pub fn receive_backup<R: Read>(
     })
 }
 
-fn unpack(disk: &dyn Disk, input: impl Read) -> Result<(), Error> {
+/// `place` gives the name that a file of the archive is written under.
+pub fn unpack(disk: &dyn Disk, input: impl Read, place: impl Fn(&str) -> String) -> Result<(), Error> {
     let mut piece = disk::zeros(PIECE);
     for entry in tar::Archive::new(input).entries()? {
         let mut entry = entry?;
@@ -116,7 +114,7 @@ fn unpack(disk: &dyn Disk, input: impl Read) -> Result<(), Error> {
         let is_page = Path::new(&name).parent() == Some(Path::new(spillway_paging::FOLDER)) && name.ends_with(".page");
         let is_expected = (is_page || name == Checkpoint::FILE) && len.is_multiple_of(BLOCK as u64);
         ensure(is_expected, || format!("{name:?} does not belong in a backup"))?;
-        let file = disk.open_or_create(&name)?;
+        let file = disk.open_or_create(&place(&name))?;
         for at in (0..len).step_by(PIECE) {
             let piece = &mut piece[..PIECE.min((len - at) as usize)];
             entry.read_exact(piece)?;

@@ -22,7 +22,9 @@ mod transfer;
 use std::io;
 use std::time::{Duration, SystemTime};
 
+pub(crate) use backup::unpack;
 pub use backup::{Backup, receive_backup};
+pub(crate) use builder::save;
 pub use contents::Contents;
 pub use loader::{Loader, NewQueue, load};
 pub use messages::Findings;
@@ -93,6 +95,6 @@ fn since_epoch() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-fn now() -> u64 {
+pub(crate) fn now() -> u64 {
     since_epoch().as_millis() as u64
 }

@@ -22,6 +22,10 @@ pub fn restore(path: &Path) -> Result<(), Error> {
 /// Refuses a folder that is not whole, and restores a backup.
 pub(crate) fn prepare_to_serve(disk: &Arc<dyn Disk>) -> Result<(), StorageError> {
     folder::check_finished(&**disk)?;
+    if folder::has(&**disk, crate::replica::NODE_FILE)? {
+        let remedy = "Start it with its [cluster], or make it a lone broker with `spillway data restore`";
+        return Err(std::io::Error::other(format!("{} belongs to a cluster. {remedy}", disk.describe(""))).into());
+    }
     if folder::has(&**disk, BACKUP)? {
         restore_on(disk)?;
         tracing::info!("restored the backup in {}; ids and offsets go on far ahead", disk.describe(""));

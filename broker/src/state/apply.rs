@@ -26,6 +26,9 @@ impl State {
             Record::Remove { queue, offsets, size, why } => self.remove(store, queue, offsets, size, why),
             Record::RemoveSet { queue, offsets, why } => self.remove_set(store, queue, &offsets, Some(why)),
             Record::Return { queue, offsets, why } => self.take_back(store, queue, offsets, why, now),
+            Record::Lease { address: STAGING, until } => {
+                self.staging_leased_until = self.staging_leased_until.max(until)
+            }
             Record::Lease { address, until } => {
                 self.addresses
                     .entry(address)

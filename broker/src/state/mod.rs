@@ -76,6 +76,7 @@ pub struct State {
     pub wildcard_epoch: u64,
     pub last_id: u64,
     pub next_staging_offset: u64,
+    pub staging_leased_until: u64,
     pub agenda: Agenda,
     /// How many messages the queues that have been deleted had added, and acknowledged.
     pub departed: (u64, u64),
@@ -99,6 +100,7 @@ impl State {
             wildcard_epoch: 0,
             last_id: STAGING,
             next_staging_offset: 0,
+            staging_leased_until: 0,
             agenda: Agenda::default(),
             departed: (0, 0),
             global_max_size: config.global_max_size,

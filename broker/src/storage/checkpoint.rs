@@ -20,6 +20,9 @@ const MAGIC: &[u8; 8] = b"SPILLCKP";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub position: Position,
+    /// In a cluster, this says what it covers, and the position nothing.
+    #[serde(default)]
+    pub mark: Option<Vec<u8>>,
     pub last_id: u64,
     pub next_staging_offset: u64,
     pub settings: Vec<(String, Overrides)>,
@@ -77,8 +80,9 @@ impl Checkpoint {
         );
         Checkpoint {
             position,
+            mark: None,
             last_id: state.last_id,
-            next_staging_offset: state.next_staging_offset,
+            next_staging_offset: state.next_staging_offset.max(state.staging_leased_until),
             settings: state
                 .settings
                 .api()

@@ -41,7 +41,7 @@ pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recove
     store.remove_unlisted(&**disk)?;
 
     let (mut replayed_bytes, mut replayed_records, mut reported_at) = (0, 0, Instant::now());
-    while let Some(batch) = recovery.next_batch()? {
+    while let Some((_, batch)) = recovery.next_batch()? {
         replayed_bytes += batch.len() as u64;
         let replayed = records_of(batch).try_for_each(|record| {
             replayed_records += 1;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spillway_broker::{Code, Leaving, Op};
-use spillway_message::value::Value;
+use spillway_message::value::{LIST, MAP, Value, write_compound};
 use spillway_wire::amqp::{
     AMQP_HEADER, Close, Entries, Frame, MIN_MAX_FRAME_SIZE, Open, Performative, SASL_HEADER, Symbols, write_frame,
 };
@@ -20,6 +20,22 @@ const SOLE_CONNECTION: &str = "sole-connection-for-container";
 /// It knows what a bridge sends again by the annotation that says where that comes from.
 pub const DETECTS_RESENDS: &str = "spillway:forwarded";
 const CAPABILITIES: &[&str] = &["ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS", SOLE_CONNECTION, DETECTS_RESENDS];
+
+/// Empty without any nodes. A client keeps the scheme and options of its own URL.
+fn failover_list(nodes: &[String]) -> Vec<u8> {
+    let maps = nodes.iter().filter_map(|node| {
+        let (host, port) = node.rsplit_once(':')?;
+        let (host, port, mut map) = (Value::String(host), Value::Signed(port.parse().ok()?), Vec::new());
+        let entries = [("network-host", host), ("hostname", host), ("port", port)];
+        write_compound(&mut map, MAP, entries.into_iter().flat_map(|(key, value)| [Value::Symbol(key), value]));
+        Some(map)
+    });
+    let (maps, mut list) = (Vec::from_iter(maps), Vec::new());
+    if !maps.is_empty() {
+        write_compound(&mut list, LIST, maps.iter().map(|map| Value::Encoded(map)));
+    }
+    list
+}
 
 impl Amqp {
     /// Acts on the next header or frame. Returns its length, or 0 if it is not whole.
@@ -99,18 +115,18 @@ impl Amqp {
     }
 
     pub(super) fn write_open(&mut self, is_refused: bool) {
-        let properties = [
-            ("product", Value::String("Spillway")),
-            ("version", Value::String(env!("CARGO_PKG_VERSION"))),
-            ("amqp:connection-establishment-failed", Value::Bool(true)),
-        ];
+        let mut properties =
+            vec![("product", Value::String("Spillway")), ("version", Value::String(env!("CARGO_PKG_VERSION")))];
+        properties.extend(is_refused.then_some(("amqp:connection-establishment-failed", Value::Bool(true))));
+        let nodes = self.login.as_ref().map(|login| failover_list(&login.visit.alternatives())).unwrap_or_default();
+        properties.extend((!nodes.is_empty()).then_some(("failover-server-list", Value::Encoded(&nodes))));
         let open = Open {
             container_id: "spillway",
             max_frame_size: Some(self.limits.amqp_frame_size as u32),
             // Half, as the specification advises, so that a late heart-beat does no harm.
             idle_time_out: self.idle_timeout.map(|timeout| (timeout / 2).as_millis().try_into().unwrap_or(u32::MAX)),
             offered_capabilities: Symbols::Given(CAPABILITIES),
-            properties: Entries::Given(&properties[..if is_refused { 3 } else { 2 }]),
+            properties: Entries::Given(&properties),
             ..Open::default()
         };
         write_frame(&mut self.output, 0, &open);
@@ -138,7 +154,7 @@ impl Amqp {
 
     pub(super) fn write_close(&mut self, fault: Option<&Fault>) {
         if let Some(Fault { refusal, .. }) =
-            fault.filter(|fault| !matches!(fault.refusal.code, Code::Stopping | Code::Busy))
+            fault.filter(|fault| !matches!(fault.refusal.code, Code::Stopping | Code::Busy | Code::NoQuorum))
         {
             match &mut self.bridge {
                 Some(bridge) => bridge.fail(&refusal.message),

@@ -67,7 +67,7 @@ impl From<Refusal> for Fault {
             Code::NotAllowed => "amqp:unauthorized-access",
             Code::NotFound => "amqp:not-found",
             Code::NotImplemented => "amqp:not-implemented",
-            Code::EndedByOperator | Code::Stopping => "amqp:connection:forced",
+            Code::EndedByOperator | Code::NoQuorum | Code::Stopping => "amqp:connection:forced",
             Code::TooLarge => "amqp:link:message-size-exceeded",
         };
         Fault::new(condition, refusal)

@@ -83,7 +83,7 @@ impl State {
         if std::mem::replace(&mut self.phase, Phase::Refused) == Phase::Refused {
             return;
         }
-        if !matches!(refusal.code, Code::Stopping | Code::AddressFull | Code::Busy) {
+        if !matches!(refusal.code, Code::Stopping | Code::AddressFull | Code::Busy | Code::NoQuorum) {
             tracing::info!("closing the STOMP connection from {}: {:?}", self.peer, refusal.message);
         }
         self.output.deliveries.clear();

@@ -10,6 +10,7 @@ mod stream;
 
 pub use decoder::Decoder;
 pub use handshake::{is_http, upgrade};
+use spillway_access::Port;
 pub use stomp::StompMessages;
 pub use stream::WebSocket;
 
@@ -17,6 +18,7 @@ pub use stream::WebSocket;
 pub trait Subprotocol: Default + Send + Unpin + 'static {
     /// For people who reach the port by mistake.
     const TITLE: &str;
+    const PORT: Port;
     /// The values of `Sec-WebSocket-Protocol`, best first.
     const NAMES: &[&str];
     /// Whether a message that is valid UTF-8 goes out as text.
@@ -33,6 +35,7 @@ pub struct AmqpMessages;
 
 impl Subprotocol for AmqpMessages {
     const TITLE: &str = "AMQP";
+    const PORT: Port = Port::Amqp;
     const NAMES: &[&str] = &["amqp", "AMQPWSB10", "binary"];
     const PREFERS_TEXT: bool = false;
 

@@ -2,6 +2,8 @@
 
 use memchr::{memchr, memchr_iter};
 
+use spillway_access::Port;
+
 use super::Subprotocol;
 
 #[derive(Default)]
@@ -12,6 +14,7 @@ pub struct StompMessages {
 
 impl Subprotocol for StompMessages {
     const TITLE: &str = "STOMP";
+    const PORT: Port = Port::Stomp;
     const NAMES: &[&str] = &["v12.stomp", "v11.stomp", "v10.stomp"];
     const PREFERS_TEXT: bool = true;
 

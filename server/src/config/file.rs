@@ -8,23 +8,36 @@ use serde::Deserialize;
 use serde_json::Value;
 use spillway_access::{ClientTls, UserSpec};
 use spillway_broker::{Divert, QueueSpec};
+use spillway_cluster::Member;
 use spillway_protocol::BridgeSpec;
 use spillway_settings::{Grants, Overrides, SettingError, check_match, setting_names};
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
 
 use super::Config;
-use super::keys::KEYS;
-use super::named::{self, BRIDGE, DIVERT, Field, GRANTS, QUEUE, USER};
+use super::keys::{KEYS, node_name};
+use super::named::{self, BRIDGE, DIVERT, Field, GRANTS, NODE, QUEUE, USER};
 
 const ADDRESS_SETTINGS: &str = "address-settings";
 const QUEUES: &str = "queues";
 const DIVERTS: &str = "diverts";
 const BRIDGES: &str = "bridges";
+const NODES: &str = "cluster.nodes";
 const USERS: &str = "users";
 const SECURITY_SETTINGS: &str = "security-settings";
-const TABLES: &[&str] =
-    &["listen", "journal", "limits", "tls", ADDRESS_SETTINGS, QUEUES, DIVERTS, BRIDGES, USERS, SECURITY_SETTINGS];
+const TABLES: &[&str] = &[
+    "listen",
+    "journal",
+    "limits",
+    "tls",
+    "cluster",
+    ADDRESS_SETTINGS,
+    QUEUES,
+    DIVERTS,
+    BRIDGES,
+    USERS,
+    SECURITY_SETTINGS,
+];
 
 type Name<'a> = Spanned<DeString<'a>>;
 type Item<'a> = Spanned<DeValue<'a>>;
@@ -70,7 +83,14 @@ pub fn parse(path: &Path, text: &str) -> Result<Config> {
             }
             table if TABLES.contains(&table) => {
                 for (name, item) in file.table(name, item)? {
-                    file.set(&mut config, &format!("{table}.{name}"), name, item)?;
+                    match format!("{table}.{name}").as_str() {
+                        NODES => {
+                            for (name, keys) in file.table(name, item)? {
+                                config.cluster.nodes.push(file.node(name, keys)?);
+                            }
+                        }
+                        key => file.set(&mut config, key, name, item)?,
+                    }
                 }
             }
             key => file.set(&mut config, key, name, item)?,
@@ -79,6 +99,7 @@ pub fn parse(path: &Path, text: &str) -> Result<Config> {
     let (tls, bridges) = (&mut config.tls, config.bridges.iter_mut().map(|bridge| &mut bridge.tls));
     let files = [&mut tls.cert_file, &mut tls.key_file, &mut tls.client_ca_file].into_iter();
     let files = files.chain(bridges.flat_map(|tls| [&mut tls.ca_file, &mut tls.cert_file, &mut tls.key_file]));
+    let files = files.chain([&mut config.cluster.secret_file, &mut config.cluster.ca_file]);
     for relative in files.flatten().chain([&mut config.data_dir]) {
         *relative = path.parent().unwrap_or(path).join(&relative);
     }
@@ -93,7 +114,7 @@ struct File<'a> {
 impl File<'_> {
     fn set(&self, config: &mut Config, key: &str, name: &Name, item: &Item) -> Result<()> {
         let Some(known) = KEYS.iter().find(|known| known.name == key) else {
-            let valid = KEYS.iter().map(|known| known.name).chain(TABLES.iter().copied());
+            let valid = KEYS.iter().map(|known| known.name).chain(TABLES.iter().copied()).chain([NODES]);
             return Err(self.refusal(name, &SettingError::unknown_key(key, valid)));
         };
         (known.set)(config, &self.value(name, item)?).map_err(|problem| self.error(name, format!("{key}: {problem}")))
@@ -137,6 +158,15 @@ impl File<'_> {
             bridge.address = bridge.queue.clone();
         }
         Ok(bridge)
+    }
+
+    fn node(&self, name: &Name, keys: &Item) -> Result<Member> {
+        let checked = node_name(&name.get_ref().as_ref().into()).map_err(|problem| self.error(name, problem))?;
+        let node = self.named(NODES, name, keys, NODE, Member { name: checked, ..Member::default() })?;
+        if node.peer.is_empty() {
+            return Err(self.error(name, format!("the node {name} needs peer, where the other nodes reach it")));
+        }
+        Ok(node)
     }
 
     fn user(&self, name: &Name, keys: &Item) -> Result<UserSpec> {

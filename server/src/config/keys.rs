@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 use spillway_access::Origin;
 use spillway_broker::{Backend, Limits, Selector};
+use spillway_cluster::Member;
 use spillway_settings::{BadValue, read};
 
 use super::Config;
@@ -46,6 +47,11 @@ keys! {
     "tls.client-ca-file" => tls.client_ca_file, file;
     "tls.require-client-cert" => tls.require_client_cert, read::flag;
     "tls.allow-plaintext" => tls.allow_plaintext, read::flag;
+    "cluster.node" => cluster.node, |value| node_name(value).map(Some);
+    "cluster.listen" => cluster.listen, |value| socket_address(value).map(Some);
+    "cluster.secret-file" => cluster.secret_file, file;
+    "cluster.ca-file" => cluster.ca_file, file;
+    "cluster.extra-log" => cluster.extra_log, read::size_in(0..=1 << 40);
     "limits.connections" => gate.connections, count;
     "limits.connections-per-user" => gate.connections_per_user, count;
     "limits.handshake-timeout" => gate.handshake_timeout, timeout;
@@ -107,6 +113,15 @@ fn size_in(range: RangeInclusive<u64>) -> impl Fn(&Value) -> Result<usize, BadVa
 fn timeout(value: &Value) -> Result<Duration, BadValue> {
     const DAY: u64 = 24 * 3_600_000;
     read::time_of_at_least(100)(value).map(|millis| Duration::from_millis(millis.min(DAY)))
+}
+
+pub fn node_name(value: &Value) -> Result<String, BadValue> {
+    read::parsed(value, Member::NAME_FORM, |name| Member::is_name(name).then(|| name.to_owned()))
+}
+
+/// It is not looked up, since a node that is away may have no address yet.
+pub fn host_and_port(value: &Value) -> Result<String, BadValue> {
+    read::parsed(value, Member::ADDRESS_FORM, |text| Member::is_address(text).then(|| text.to_owned()))
 }
 
 pub fn socket_address(value: &Value) -> Result<SocketAddr, BadValue> {

@@ -1,5 +1,6 @@
 //! The broker's configuration: defaults, then the file, then `SPILLWAY_*` variables, then flags.
 
+mod cluster;
 mod file;
 mod keys;
 mod named;
@@ -57,6 +58,7 @@ pub struct Config {
     pub security_settings: Vec<(String, Grants)>,
     pub tls: ServerTlsFiles,
     pub gate: spillway_access::Limits,
+    pub cluster: cluster::ClusterKeys,
     pub backend: Backend,
     pub queues: Vec<(String, QueueSpec)>,
     pub bridges: Vec<spillway_protocol::BridgeSpec>,
@@ -79,6 +81,7 @@ impl Default for Config {
             security_settings: Vec::new(),
             tls: ServerTlsFiles::default(),
             gate: spillway_access::Limits::default(),
+            cluster: cluster::ClusterKeys::default(),
             backend: Backend::Auto,
             queues: Vec::new(),
             bridges: Vec::new(),

@@ -1,14 +1,15 @@
-//! The keys of the tables that a user names: queues, diverts, bridges, users and security settings.
+//! The keys of the tables that a user names: queues, diverts, bridges, nodes, users and security settings.
 
 use anyhow::Context;
 use serde_json::Value;
 use spillway_access::{PasswordHash, UserSpec};
 use spillway_broker::{Divert, QueueSpec, Selector};
 use spillway_client::{Endpoint, SCHEMES};
+use spillway_cluster::Member;
 use spillway_protocol::BridgeSpec;
 use spillway_settings::{BadValue, Grants, Permission, RoutingType, is_pattern, read};
 
-use super::keys::file;
+use super::keys::{file, host_and_port, node_name};
 
 pub struct Field<T> {
     pub name: &'static str,
@@ -56,6 +57,12 @@ pub const BRIDGE: &[Field<BridgeSpec>] = &[
     Field { name: "cert-file", set: |bridge, value| Ok(file(value).map(|path| bridge.tls.cert_file = path)?) },
     Field { name: "key-file", set: |bridge, value| Ok(file(value).map(|path| bridge.tls.key_file = path)?) },
 ];
+
+pub const NODE: &[Field<Member>] = fields! {
+    "peer" => peer = |value| host_and_port(value)?;
+    "advertise" => advertise = |value| Some(host_and_port(value)?);
+    "zone" => zone = |value| Some(node_name(value)?);
+};
 
 pub const USER: &[Field<UserSpec>] = fields! {
     "password-hash" => password_hash = |value| Some(password_hash(value)?);

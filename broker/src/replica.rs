@@ -1,0 +1,155 @@
+//! The engine as one node of a cluster. The consensus and its log are elsewhere; this is all that they see of it.
+//!
+//! A replica follows until it is told to lead, and leads until it ends. It never goes back: its successor starts from
+//! the checkpoint, which is the one way to be rid of all that was proposed, promised or not durable.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use spillway_journal::disk::Disk;
+use spillway_journal::{Damage, Position, StorageError, Usage};
+use tokio::sync::mpsc;
+
+use crate::engine::{Engine, Inheritance};
+use crate::offline::{self, Error};
+use crate::storage::{Checkpoint, Recovered, recover};
+use crate::{Broker, Config, Failure, runner};
+
+/// Where a snapshot arrives. It is whole and chosen once its checkpoint has its proper name there.
+pub const INCOMING: &str = "incoming";
+const ARRIVED: &str = "incoming/checkpoint.new";
+const CHOSEN: &str = "incoming/checkpoint";
+/// The cluster's own file. A folder that has it is a node's.
+pub const NODE_FILE: &str = "node";
+
+/// A *mark* says how far the log has been applied. Only the cluster reads it.
+pub enum Step {
+    /// The next committed entry. While the replica leads, any records are those of its oldest open proposal.
+    Entry { mark: Bytes, records: Option<Bytes> },
+    /// Every entry of earlier leaders has come.
+    Lead(Box<dyn Reign>),
+}
+
+pub trait Reign: Send {
+    /// If it is not committed, none that follows is, and the steps end.
+    fn propose(&self, records: Bytes);
+    /// No other node can be leading at this moment.
+    fn holds(&self) -> bool;
+}
+
+pub trait SharedLog: Send + Sync {
+    fn backend(&self) -> &'static str;
+    fn usage(&self) -> Usage;
+    /// A checkpoint with this mark is durable.
+    fn on_checkpoint(&self, mark: &[u8]);
+}
+
+/// What outlasts an engine, so that a [`Broker`] works with each in turn.
+pub struct Replica(Inheritance);
+
+pub struct Running {
+    engine: Box<Engine>,
+    started: Instant,
+}
+
+impl Replica {
+    pub fn new(disk: Arc<dyn Disk>, config: Config) -> (Broker, Replica) {
+        let (broker, inheritance) = Inheritance::new(disk, config, true);
+        (broker, Replica(inheritance))
+    }
+
+    /// Starts from the checkpoint, whose mark it returns. It ends when `steps` does, or its reign. Blocks.
+    pub fn open(
+        self,
+        log: Arc<dyn SharedLog>,
+        steps: mpsc::Receiver<Step>,
+    ) -> Result<(Option<Vec<u8>>, Running), StorageError> {
+        let started = Instant::now();
+        let (mark, engine) = Engine::open_replica(self.0, log, steps, runner::now(started))?;
+        Ok((mark, Running { engine: Box::new(engine), started }))
+    }
+}
+
+impl Running {
+    pub async fn run(mut self) -> Result<Replica, Failure> {
+        runner::drive(&mut self.engine, self.started).await?;
+        // Freeing a full cache takes a while.
+        let inheritance = tokio::task::spawn_blocking(|| self.engine.into_inheritance()).await;
+        Ok(Replica(inheritance.map_err(io::Error::other)?))
+    }
+}
+
+/// What a node's checkpoint says of it. All that follows blocks.
+pub struct Outline {
+    pub mark: Option<Vec<u8>>,
+    pub has_data: bool,
+}
+
+/// Ends an install that a crash has cut short.
+pub fn inspect(disk: &dyn Disk) -> Result<Outline, StorageError> {
+    finish_install(disk)?;
+    let checkpoint = load(disk)?;
+    let has_data = !(checkpoint.addresses.is_empty() && checkpoint.settings.is_empty());
+    Ok(Outline { mark: checkpoint.mark, has_data })
+}
+
+pub(crate) fn load(disk: &dyn Disk) -> Result<Checkpoint, StorageError> {
+    Checkpoint::load(disk)?.ok_or_else(|| Damage::missing(disk, Checkpoint::FILE).into())
+}
+
+/// Puts all that a new or lone broker's folder holds in its checkpoint, and returns where its journal is free from.
+pub fn convert(disk: &Arc<dyn Disk>, config: &Config) -> Result<Position, StorageError> {
+    if Checkpoint::load(&**disk)?.is_some_and(|checkpoint| checkpoint.mark.is_some()) {
+        return Err(Damage::missing(&**disk, NODE_FILE).into());
+    }
+    offline::prepare_to_serve(disk)?;
+    let Recovered { mut state, mut store, journal, .. } = recover(disk, config, offline::now())?;
+    offline::save(&mut state, &mut store, &**disk, journal.durable())?;
+    Ok(journal.durable())
+}
+
+/// For the node that founds a cluster on what it has.
+pub fn set_mark(disk: &dyn Disk, mark: Vec<u8>) -> Result<(), StorageError> {
+    Ok(Checkpoint { mark: Some(mark), ..load(disk)? }.save(disk)?)
+}
+
+/// Takes the archive of a [`Backup`](offline::Backup), and returns its mark. The folder's own data stays as it is.
+pub fn receive_snapshot(disk: &dyn Disk, archive: impl Read) -> Result<Vec<u8>, Error> {
+    discard_snapshot(disk)?;
+    disk.create_folder(INCOMING)?;
+    offline::unpack(disk, archive, |name| match name.rsplit_once('/') {
+        Some((_, page)) => format!("{INCOMING}/{page}"),
+        None => ARRIVED.to_owned(),
+    })?;
+    let mark = Checkpoint::read(disk, &*disk.open(ARRIVED)?)?.mark;
+    mark.ok_or_else(|| Error::Invalid("the snapshot is not that of a cluster".into()))
+}
+
+pub fn discard_snapshot(disk: &dyn Disk) -> io::Result<()> {
+    disk.list(INCOMING)?.iter().try_for_each(|name| disk.remove(&format!("{INCOMING}/{name}")))
+}
+
+/// Replaces the folder's data with the snapshot that has been received. No replica may be running.
+pub fn install_snapshot(disk: &dyn Disk) -> io::Result<()> {
+    ["", INCOMING].iter().try_for_each(|folder| disk.sync_folder(folder))?;
+    disk.rename(ARRIVED, CHOSEN)?;
+    finish_install(disk)
+}
+
+/// Old pages that remain go when the checkpoint is next opened, since it does not list them.
+fn finish_install(disk: &dyn Disk) -> io::Result<()> {
+    let names = disk.list(INCOMING)?;
+    if !names.iter().any(|name| name == Checkpoint::FILE) {
+        return discard_snapshot(disk);
+    }
+    // The old pages are overwritten from here on, so the choice must not be undone.
+    disk.sync_folder(INCOMING)?;
+    for page in names.iter().filter(|name| name.ends_with(".page")) {
+        disk.rename(&format!("{INCOMING}/{page}"), &format!("{}/{page}", spillway_paging::FOLDER))?;
+    }
+    [spillway_paging::FOLDER, INCOMING].iter().try_for_each(|folder| disk.sync_folder(folder))?;
+    disk.rename(CHOSEN, Checkpoint::FILE)?;
+    ["", INCOMING].iter().try_for_each(|folder| disk.sync_folder(folder))
+}
