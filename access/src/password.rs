@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
-use argon2::password_hash::{PasswordHasher, PasswordVerifier, phc};
-use argon2::{Algorithm, Argon2, Params};
+use argon2::password_hash::{PasswordHasher, phc};
+use argon2::{Algorithm, Argon2, Block, Params, Version};
 use ring::hmac;
 use tokio::sync::{Mutex, Semaphore, oneshot};
 
@@ -46,6 +46,19 @@ impl PasswordHash {
         let is_whole = Algorithm::new(hash.algorithm.as_str()).is_ok() && hash.salt.is_some() && hash.hash.is_some();
         (is_whole && params.m_cost() <= MAX_MEMORY_KIB && params.t_cost() <= MAX_PASSES)
             .then(|| PasswordHash(text.to_owned()))
+    }
+
+    fn is_of(&self, password: &[u8], memory: &mut Vec<Block>) -> Option<bool> {
+        let hash = phc::PasswordHash::new(&self.0).ok()?;
+        let (params, version) =
+            (Params::try_from(&hash).ok()?, hash.version.map_or(Ok(Version::default()), Version::try_from));
+        memory.resize(params.block_count(), Block::default());
+        let (argon2, expected) =
+            (Argon2::new(Algorithm::new(hash.algorithm.as_str()).ok()?, version.ok()?, params), hash.hash?);
+        let mut found = vec![0; expected.len()];
+        argon2.hash_password_into_with_memory(password, &hash.salt?, &mut found, memory).ok()?;
+        // This comparison takes the same time wherever the two differ.
+        Some(phc::Output::new(&found).ok()? == expected)
     }
 
     /// For a configuration file, and nowhere else.
@@ -94,15 +107,30 @@ impl Verifier {
     }
 }
 
+/// The memory of hashes that have ended. Getting it from the system takes as long as the hash, so it is kept while any wait.
+type Spare = std::sync::Mutex<Vec<Vec<Block>>>;
+
+fn spare_memory() -> Arc<Spare> {
+    static SHARED: std::sync::Mutex<Weak<Spare>> = std::sync::Mutex::new(Weak::new());
+    let mut shared = SHARED.lock().expect("no holder of the lock panics");
+    let spare = shared.upgrade().unwrap_or_default();
+    *shared = Arc::downgrade(&spare);
+    spare
+}
+
 /// `None` if there is no thread to be had. It has one of its own, since a thread cannot take back its low priority.
 async fn verify(hash: PasswordHash, password: Vec<u8>) -> Option<bool> {
+    let spare = spare_memory();
     let permit = HASHERS.acquire().await.ok()?;
     let (reply, verdict) = oneshot::channel();
     let work = move || {
         // Elsewhere this would hold for the whole process.
         #[cfg(target_os = "linux")]
         let _ = rustix::process::nice(10);
-        _ = reply.send(Argon2::default().verify_password(&password, hash.0.as_str()).is_ok());
+        let spare = || spare.lock().expect("no holder of the lock panics");
+        let mut memory = spare().pop().unwrap_or_default();
+        _ = reply.send(hash.is_of(&password, &mut memory) == Some(true));
+        spare().push(memory);
         drop(permit);
     };
     std::thread::Builder::new().name("hasher".into()).spawn(work).ok()?;

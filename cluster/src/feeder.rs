@@ -136,6 +136,8 @@ impl Task {
                 Order::Lead(start, reign) if engine.mark.last.is_some_and(|last| last.leader_id == start.leader_id) => {
                     engine.reign = Some(start);
                     _ = engine.steps.send(Step::Lead(reign)).await;
+                    // Until the engine has taken it, it would turn clients away.
+                    _ = engine.steps.reserve_many(STEPS_AHEAD).await;
                 }
                 Order::Depose if engine.reign.is_some() => {
                     let replica = engine.end().await?;

@@ -136,7 +136,7 @@ impl Cluster {
         self.node.settings.nodes.get(name).cloned()
     }
 
-    /// For the leader, as are the next two. The node must be running and empty. It gets its vote once it has caught up.
+    /// For the leader, as are the next two. The node must be running, and empty or a former member. It gets its vote once it has caught up.
     pub async fn add(&self, member: Member) -> Result<(), Refusal> {
         self.run(async |node| node.add(member).await).await
     }

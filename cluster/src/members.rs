@@ -63,9 +63,9 @@ impl Node {
         if namesakes.contains(&card.id) {
             return Ok(());
         }
-        if card.standing != Standing::Empty {
+        if card.standing != Standing::Empty && card.cluster != self.card().cluster {
             return Err(Code::Conflict.because(format!(
-                "node {name:?} has data already; start it with an empty folder, and with this cluster's nodes in [cluster]"
+                "node {name:?} has data of its own; start it with an empty folder, and with this cluster's nodes in [cluster]"
             )));
         }
         if namesakes.is_empty() && metrics.membership_config.nodes().count() >= MAX_NODES {

@@ -80,7 +80,8 @@ impl Node {
             true if self.is_seed => Standing::Seed,
             true => Standing::Empty,
         };
-        Card { id: self.id, name: self.settings.node.clone(), standing, is_leading: self.is_serving() }
+        let cluster = self.log.checkpointed().borrow().cluster;
+        Card { id: self.id, name: self.settings.node.clone(), standing, cluster, is_leading: self.is_serving() }
     }
 
     /// Returns without waiting for the other nodes. `engines` is the runtime of the clients' connections.

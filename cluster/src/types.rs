@@ -94,6 +94,8 @@ impl fmt::Debug for Proposal {
 /// How far the log has been applied. A checkpoint carries one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mark {
+    /// Random, and chosen when the cluster is founded.
+    pub cluster: u64,
     pub last: Option<LogId>,
     pub membership: StoredMembershipOf<Types>,
     /// The only proposal that may come next, other than the start of a reign.
@@ -101,8 +103,9 @@ pub struct Mark {
 }
 
 impl Mark {
+    /// The first mark of a new cluster.
     pub fn at(last: LogId, membership: StoredMembershipOf<Types>) -> Mark {
-        Mark { last: Some(last), membership, next_number: None }
+        Mark { cluster: fastrand::u64(1..), last: Some(last), membership, next_number: None }
     }
 
     /// Returns whether the entry's records are to be applied.

@@ -40,6 +40,8 @@ pub struct Card {
     pub id: NodeId,
     pub name: String,
     pub standing: Standing,
+    /// Of a member.
+    pub cluster: u64,
     pub is_leading: bool,
 }
 

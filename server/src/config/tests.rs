@@ -30,9 +30,15 @@ fn the_sample_and_the_manual_name_every_key() {
     fn names<T>(fields: &[named::Field<T>]) -> Vec<&'static str> {
         fields.iter().map(|field| field.name).collect()
     }
-    let fields =
-        [names(named::QUEUE), names(named::DIVERT), names(named::BRIDGE), names(named::USER), names(named::GRANTS)]
-            .concat();
+    let fields = [
+        names(named::QUEUE),
+        names(named::DIVERT),
+        names(named::BRIDGE),
+        names(named::NODE),
+        names(named::USER),
+        names(named::GRANTS),
+    ]
+    .concat();
     for name in KEYS.iter().map(|key| key.name).chain(setting_names()).chain(fields) {
         assert!(MANUAL.contains(&format!("`{name}`")), "{name}");
         assert!(SAMPLE.contains(&format!("{} = ", name.rsplit('.').next().unwrap())), "{name}");
