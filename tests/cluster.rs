@@ -203,7 +203,9 @@ fn over_tls_a_client_keeps_its_identity_through_a_follower() {
     let (authority, users) = (Authority::generate(), "[users.ann]\nroles = ['all']\n".to_owned() + &user("bob", &[]));
     let config = format!("{TLS}{users}{}{{cluster}}ca-file = 'ca.pem'", grant_all("#", "all"));
     let mut cluster = Cluster::plan(3, &config);
-    cluster.peers.iter_mut().for_each(|peer| *peer = format!("localhost:{}", peer.rsplit_once(':').unwrap().1));
+    // The certificates name this host. The system hands out only higher ports by itself.
+    let ports = (20_000 + std::process::id() % 1000 * 10..).map(|port| format!("localhost:{port}"));
+    cluster.peers = ports.filter(|address| std::net::TcpListener::bind(address).is_ok()).take(3).collect();
     for _ in 0..3 {
         let folder = Folder::new("");
         authority.install(&folder);

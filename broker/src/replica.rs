@@ -35,7 +35,7 @@ pub enum Step {
 pub trait Reign: Send {
     /// If it is not committed, none that follows is, and the steps end.
     fn propose(&self, records: Bytes);
-    /// No other node can be leading at this moment.
+    /// No other node can be leading at this moment. Otherwise the replica does nothing until that holds again.
     fn holds(&self) -> bool;
 }
 
@@ -60,7 +60,7 @@ impl Replica {
         (broker, Replica(inheritance))
     }
 
-    /// Starts from the checkpoint, whose mark it returns. It ends when `steps` does, or its reign. Blocks.
+    /// Starts from the checkpoint, whose mark it returns. It ends when `steps` does. Blocks.
     pub fn open(
         self,
         log: Arc<dyn SharedLog>,

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -13,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{interval, timeout};
 
 use crate::node::Node;
-use crate::timing::{HAND_OVER, LEASE, LOOK_EVERY};
+use crate::timing::{GIVE_UP, HAND_OVER, LEASE, LOOK_EVERY};
 use crate::types::{LogId, NodeId, Proposal, Raft};
 
 struct Reign {
@@ -22,10 +23,10 @@ struct Reign {
     proposals: mpsc::UnboundedSender<Bytes>,
 }
 
-/// The followers vote for nobody else until the lease of their last answer has run out.
-pub fn has_lease(raft: &Raft, start: Option<LogId>) -> bool {
+/// Whether this node leads, in the term of `start`, and a majority has answered what it sent within `time`.
+pub fn is_answered(raft: &Raft, start: Option<LogId>, time: Duration) -> bool {
     raft.as_leader().is_ok_and(|leader| {
-        let is_fresh = leader.last_quorum_acked().is_some_and(|at| openraft::Instant::elapsed(&at) < LEASE);
+        let is_fresh = leader.last_quorum_acked().is_some_and(|at| openraft::Instant::elapsed(&at) < time);
         start.is_none_or(|start| start.leader_id == leader.to_committed_leader_id())
             && (is_fresh || raft.voter_ids().eq([*raft.node_id()]))
     })
@@ -37,7 +38,7 @@ impl replica::Reign for Reign {
     }
 
     fn holds(&self) -> bool {
-        has_lease(&self.raft, Some(self.start))
+        is_answered(&self.raft, Some(self.start), LEASE)
     }
 }
 
@@ -46,7 +47,7 @@ pub async fn lead_when_elected(node: Arc<Node>, raft: Raft) -> io::Result<()> {
     let (mut metrics, mut resigning) = (raft.metrics(), node.resigning.subscribe());
     loop {
         _ = resigning.wait_for(|holds| *holds == 0).await;
-        if !has_lease(&raft, None) {
+        if !is_answered(&raft, None, LEASE) {
             metrics.changed().await.map_err(io::Error::other)?;
             continue;
         }
@@ -86,7 +87,7 @@ async fn propose(raft: &Raft, start: LogId, mut proposals: mpsc::UnboundedReceiv
                 outcomes.push(outcome);
             }
             Some(outcome) = outcomes.next() => if !matches!(outcome, Ok(Ok(_))) { return },
-            _ = looks.tick() => if !has_lease(raft, Some(start)) { return },
+            _ = looks.tick() => if !is_answered(raft, Some(start), GIVE_UP) { return },
         }
     }
 }

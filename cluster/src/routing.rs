@@ -10,11 +10,11 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::leading::has_lease;
+use crate::leading::is_answered;
 use crate::node::Node;
 use crate::peer::Purpose;
 use crate::status::is_heard;
-use crate::timing::{ELECTION, LOOK_EVERY, SILENCE};
+use crate::timing::{ELECTION, LEASE, LOOK_EVERY, SILENCE};
 use crate::types::{Member, NodeId, Raft};
 
 const REDIAL_AFTER: Duration = Duration::from_millis(200);
@@ -63,7 +63,7 @@ impl Node {
     /// Its engine leads, and it takes new clients.
     pub fn is_serving(&self) -> bool {
         let is_willing = *self.has_reign.borrow() && *self.resigning.borrow() == 0 && !self.leaving.is_cancelled();
-        is_willing && self.raft().is_some_and(|raft| has_lease(raft, None))
+        is_willing && self.raft().is_some_and(|raft| is_answered(raft, None, LEASE))
     }
 
     /// Waits, if it has been elected, until its engine leads too.

@@ -7,8 +7,10 @@ use openraft::{Config, SnapshotPolicy};
 const HEARTBEAT_MS: u64 = 100;
 const ELECTION_MS: (u64, u64) = (400, 700);
 
-/// A little less than the followers grant, since clocks differ in pace.
-pub const LEASE: Duration = Duration::from_millis(ELECTION_MS.1 - 10);
+/// Followers vote for nobody else for so long after an answer. It is a little less than they grant, since clocks differ.
+pub const LEASE: Duration = Duration::from_millis(ELECTION_MS.1 - 30);
+/// A leader without its lease waits so long for answers, which may only be slow, before it lets its clients go.
+pub const GIVE_UP: Duration = Duration::from_secs(2);
 /// A node that has not been heard for so long counts as away.
 pub const SILENCE: Duration = Duration::from_millis(1500);
 /// How long clients are kept waiting for a leader before they are refused.

@@ -26,8 +26,7 @@ pub struct Replication {
     steps: Receiver<Step>,
     /// No more is applied until these have written their pages.
     congested: SmallVec<[LogId; 2]>,
-    /// No more steps will come.
-    is_cut_off: bool,
+    is_halted: bool,
 }
 
 impl Engine {
@@ -50,7 +49,7 @@ impl Engine {
 
         let quorum = Quorum::new(shared, mark.clone().map(Into::into), inheritance.config.journal_file_size);
         let mut engine = Engine::assemble(inheritance, state, store, Log::Quorum(quorum), Compaction::new(0, 0), now)?;
-        engine.replication = Some(Replication { steps, congested: SmallVec::new(), is_cut_off: false });
+        engine.replication = Some(Replication { steps, congested: SmallVec::new(), is_halted: false });
         engine.measure_disk()?;
         Ok((mark, engine))
     }
@@ -59,24 +58,26 @@ impl Engine {
         matches!(&self.commit.log, Log::Quorum(quorum) if quorum.reign.is_none())
     }
 
-    pub(super) fn is_cut_off(&self) -> bool {
-        self.replication.as_ref().is_some_and(|replication| replication.is_cut_off)
+    pub(super) fn is_halted(&self) -> bool {
+        self.replication.as_ref().is_some_and(|replication| replication.is_halted)
     }
 
-    /// Returns whether this replica has ended. Its clients are then told at once, and nothing else is.
-    pub(super) fn end_if_deposed(&mut self) -> io::Result<bool> {
+    /// What `poll` must return if the replica may do nothing now: it has ended, or is unsure whether it still leads.
+    pub(super) fn halt(&mut self) -> io::Result<Option<Poll<()>>> {
         let (Some(replication), Log::Quorum(quorum)) = (&mut self.replication, &self.commit.log) else {
-            return Ok(false);
+            return Ok(None);
         };
         // Its peers have what it lacks, so a consumer had better go to them.
         self.store.first_damage().cloned().map_or(Ok(()), |damage| Err(io::Error::other(damage)))?;
-        replication.is_cut_off |= quorum.reign.as_ref().is_some_and(|reign| !reign.holds());
-        if !replication.is_cut_off {
-            return Ok(false);
+        let is_unsure = quorum.reign.as_ref().is_some_and(|reign| !reign.holds());
+        let has_ended = replication.steps.is_closed() && (is_unsure || replication.steps.is_empty());
+        replication.is_halted = is_unsure || has_ended;
+        if has_ended {
+            self.sessions.by_id.clear();
         }
-        replication.steps.close();
-        self.sessions.by_id.clear();
-        Ok(true)
+        // Its successor must not find a write of this one's under way.
+        let is_over = has_ended && self.running_jobs == 0;
+        Ok(replication.is_halted.then_some(if is_over { Poll::Ready(()) } else { Poll::Pending }))
     }
 
     pub(super) fn take_steps(&mut self, context: &mut Context) -> io::Result<()> {
@@ -100,8 +101,7 @@ impl Engine {
                     self.take_lead()?;
                 }
                 ended => {
-                    replication.is_cut_off = ended.is_ready();
-                    if replication.is_cut_off || applied >= SLICE {
+                    if ended.is_ready() || applied >= SLICE {
                         context.waker().wake_by_ref();
                     }
                     break;

@@ -164,9 +164,8 @@ impl Engine {
             self.postponed.append(&mut self.awaiting_io);
             self.sessions.should_retry = true;
         }
-        if self.end_if_deposed()? {
-            // Its successor must not find a write of this one's under way.
-            return if self.running_jobs == 0 { Poll::Ready(Ok(())) } else { Poll::Pending };
+        if let Some(outcome) = self.halt()? {
+            return outcome.map(Ok);
         }
         self.take_steps(context)?;
         if self
@@ -224,7 +223,7 @@ impl Engine {
     /// There is more to do without waiting, so poll again soon.
     pub fn has_work(&self) -> bool {
         let agenda = &self.state.agenda;
-        if self.is_cut_off() || self.is_following() {
+        if self.is_halted() || self.is_following() {
             return false;
         }
         !(agenda.runnable.is_empty() && agenda.relieved.is_empty())
@@ -244,8 +243,11 @@ impl Engine {
 
     /// When to poll at the latest, on the steady clock.
     pub fn deadline(&self) -> Option<Duration> {
-        if self.is_cut_off() || self.is_following() {
-            return self.next_tick.filter(|_| !self.is_cut_off());
+        if self.is_halted() {
+            return Some(self.now.steady + TICK / 10);
+        }
+        if self.is_following() {
+            return self.next_tick;
         }
         // Capped, so that a step of the wall clock is noticed.
         let wait = |due: u64| Duration::from_millis(due.saturating_sub(self.now.epoch_ms).min(60_000));
