@@ -41,6 +41,28 @@ groups:
         annotations:
           summary: "The API overrides {{ $value }} values in the file of {{ $labels.instance }}"
 
+  - name: spillway-cluster
+    rules:
+      - alert: SpillwayNoLeader
+        expr: spillway_cluster_has_leader == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} knows of no leader, so it confirms and delivers nothing"
+      - alert: SpillwayNodeDown
+        expr: spillway_cluster_node_up == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The leader {{ $labels.instance }} does not hear node {{ $labels.node }}"
+      # An entry is one batch, and a node that keeps up lacks only the few that are on their way.
+      - alert: SpillwayNodeBehind
+        expr: spillway_cluster_node_lag_entries > 1000 and spillway_cluster_node_up == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Node {{ $labels.node }} lacks {{ $value | humanize }} entries of the leader's log"
+
   - name: spillway-messages
     rules:
       - alert: SpillwayProducersBlocked

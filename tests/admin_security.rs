@@ -16,7 +16,7 @@ fn basic(user: &str, password: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
 }
 
-fn ask(broker: &Broker, user: &str, method: &str, path: &str, body: &str) -> Reply {
+pub fn ask(broker: &Broker, user: &str, method: &str, path: &str, body: &str) -> Reply {
     broker.http(method, path, &[("authorization", &basic(user, PASSWORD))], body)
 }
 
@@ -25,14 +25,14 @@ fn send(broker: &Broker) {
 }
 
 /// Returns the cookie as a browser would send it.
-fn log_in(broker: &Broker, user: &str) -> String {
+pub fn log_in(broker: &Broker, user: &str) -> String {
     let reply = ask(broker, user, "POST", "/api/v1/session", "").ok();
     let (cookie, attributes) = reply.header("set-cookie").unwrap().split_once("; ").unwrap();
     assert_eq!(attributes, "Max-Age=43200; Path=/; HttpOnly; SameSite=Strict");
     cookie.into()
 }
 
-fn status_with(broker: &Broker, cookie: &str, method: &str, path: &str) -> u16 {
+pub fn status_with(broker: &Broker, cookie: &str, method: &str, path: &str) -> u16 {
     broker.http(method, &format!("/api/v1{path}"), &[("cookie", &format!("other=1; {cookie}"))], "").status
 }
 

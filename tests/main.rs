@@ -16,6 +16,7 @@ mod bridge_targets;
 mod bridges;
 mod browsing;
 mod cluster;
+mod cluster_admin;
 mod command_logins;
 mod commands;
 mod compaction;

@@ -5,6 +5,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::support::cluster::Cluster;
 use crate::support::{Broker, Folder, Frame, assert_mentions, column, epoch_millis, run, sends, wait_until};
 
 #[test]
@@ -155,7 +156,10 @@ fn every_metric_that_etc_names_exists_and_the_manual_has_them_all() {
     let broker =
         Broker::start(&format!("queues.q = {{}}\nbridges.b = {{ queue = 'q', url = 'amqp://{}' }}", target.amqp));
     wait_until("the bridge to report", || broker.scrape().contains("spillway_bridge_"));
-    let (metrics, root) = (broker.scrape(), concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    let mut cluster = Cluster::plan(1, "");
+    let leader = cluster.start_next();
+    wait_until("a leader", || cluster[leader].metric("cluster_has_leader") == 1.0);
+    let (metrics, root) = (broker.scrape() + &cluster[leader].scrape(), concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     let names = |text: &str| -> BTreeSet<String> {
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         words.filter(|word| word.starts_with("spillway_") || word.starts_with("process_")).map(String::from).collect()

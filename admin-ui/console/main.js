@@ -4,13 +4,14 @@
 import { codeOf, detailOf } from "./core/api.js";
 import { div, h, render } from "./core/dom.js";
 import { capital } from "./core/format.js";
-import { pulse, readPulse } from "./core/pulse.js";
+import { pulse, readCluster, readPulse } from "./core/pulse.js";
 import { current, href, onChange } from "./core/route.js";
 import { readSession } from "./core/session.js";
 import { addressPage } from "./pages/address.js";
 import { addressesPage } from "./pages/addresses.js";
 import { bridgesPage } from "./pages/bridges.js";
 import { connectionsPage, consumersPage, transactionsPage } from "./pages/clients.js";
+import { clusterPage } from "./pages/cluster.js";
 import { matchPage } from "./pages/match.js";
 import { overviewPage } from "./pages/overview.js";
 import { queuePage } from "./pages/queue.js";
@@ -31,6 +32,7 @@ const SECTIONS = [
   { section: "consumers", label: "Consumers", list: consumersPage },
   { section: "transactions", label: "Transactions", list: transactionsPage },
   { section: "bridges", label: "Bridges", list: bridgesPage },
+  { section: "cluster", label: "Cluster", list: clusterPage },
 ];
 
 const frame = shell(SECTIONS);
@@ -61,13 +63,17 @@ function openPage() {
 async function turn() {
   clearTimeout(timer);
   const [mine, { title, view, failure }] = [++turns, openPage()];
+  // That page needs no leader, and matters most without one.
+  const isAboutCluster = current().section === "cluster";
   /** @type {unknown} */
   let error;
   try {
     // What is on the screen was made for the role that the user had.
     if (await readSession()) return location.reload();
+    await readCluster();
+    if (isAboutCluster) await view.refresh();
     await readPulse();
-    if (!document.hidden || view.element.hidden) await view.refresh();
+    if (!isAboutCluster && (!document.hidden || view.element.hidden)) await view.refresh();
   } catch (caught) {
     if (["unauthorized", "not-allowed"].includes(codeOf(caught))) return location.reload();
     error = caught;
@@ -77,7 +83,9 @@ async function turn() {
 
   const critical = pulse.alarms.items.filter((alarm) => alarm.severity === "critical").length;
   document.title = `${critical ? `(${critical}) ` : ""}${title} · Spillway`;
-  frame.update(error);
+  const isUpToDate = isAboutCluster && codeOf(error) === "no-quorum";
+  frame.update(error, isUpToDate);
+  if (isUpToDate) view.element.hidden = false;
   // In an outage, the last figures are better than none.
   if (isOutage(error)) return;
   view.element.hidden = error !== undefined;

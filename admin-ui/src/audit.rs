@@ -12,6 +12,7 @@ use axum::response::Response;
 use serde_json::{Map, Value, json};
 use spillway_access::may_audit_refusal;
 
+use crate::forwarding::Forwarded;
 use crate::listener::Peer;
 
 pub const LOGIN_REFUSED: &str = "login refused";
@@ -28,6 +29,8 @@ struct Notes {
     event: Option<&'static str>,
     user: Option<String>,
     change: Option<String>,
+    /// The leader has answered it, and has the line.
+    is_forwarded: bool,
 }
 
 /// How many messages a request has dealt with, as an extension of its answer.
@@ -66,7 +69,7 @@ struct Line {
 
 impl Drop for Line {
     fn drop(&mut self) {
-        let Notes { event, user, change } = &*self.audit.notes();
+        let Notes { event, user, change, is_forwarded: false } = &*self.audit.notes() else { return };
         let is_refused = self.status.is_some_and(|status| status.is_client_error());
         let event = match (*event, self.status) {
             (Some(event), _) => event,
@@ -99,6 +102,7 @@ pub async fn record(Extension(peer): Extension<Peer>, mut request: Request, next
     let mut line = Line { audit: Audit::default(), source: peer.visit.source, method, path, status: None, count: None };
     request.extensions_mut().insert(line.audit.clone());
     let response = next.run(request).await;
+    line.audit.notes().is_forwarded = response.extensions().get::<Forwarded>().is_some();
     (line.status, line.count) = (Some(response.status()), response.extensions().get().map(|&Count(count)| count));
     response
 }

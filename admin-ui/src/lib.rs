@@ -7,8 +7,10 @@ mod audit;
 mod backup;
 mod bridges;
 mod clients;
+mod cluster;
 mod console;
 mod extract;
+mod forwarding;
 mod listener;
 mod lists;
 mod login;
@@ -33,11 +35,13 @@ use axum::routing::get;
 use axum::{Router, middleware};
 use spillway_access::Access;
 use spillway_broker::Broker;
+use spillway_cluster::Cluster;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 
+use crate::places::Places;
 use crate::problem::Problem;
 use crate::sessions::Sessions;
 
@@ -54,7 +58,7 @@ pub struct AdminLimits {
 /// The admin server. It starts before the broker does, so that probes are answered during recovery.
 #[derive(Clone)]
 pub struct Admin {
-    broker: Arc<OnceLock<Broker>>,
+    ready: Arc<OnceLock<(Broker, Option<Cluster>)>>,
     access: Arc<Access>,
     sessions: Arc<Sessions>,
     limits: AdminLimits,
@@ -64,35 +68,50 @@ pub struct Admin {
 impl Admin {
     /// Once `stop` is cancelled, the server reports that it is no longer ready.
     pub fn new(access: Access, limits: AdminLimits, stop: CancellationToken) -> Self {
-        Self { broker: Arc::default(), access: Arc::new(access), sessions: Arc::new(Sessions::new()), limits, stop }
+        Self { ready: Arc::default(), access: Arc::new(access), sessions: Arc::new(Sessions::new()), limits, stop }
     }
 
-    /// Opens the API and makes `/readyz` succeed.
-    pub fn set_ready(&self, broker: Broker) {
-        self.broker.get_or_init(|| broker);
+    /// Opens the API and makes `/readyz` succeed, in a cluster while there is a leader.
+    pub fn set_ready(&self, broker: Broker, cluster: Option<Cluster>) {
+        self.ready.get_or_init(|| (broker, cluster));
     }
 
     /// Serves until the future is dropped.
     pub async fn serve(self, listener: TcpListener) {
+        let routes = routes().layer(DefaultBodyLimit::max(self.limits.body_size));
+        let login = middleware::from_fn_with_state(self.clone(), login::require);
+        let audit = middleware::from_fn(audit::record);
+        // The node that has passed a request on has applied the rules for web pages, and it goes no further.
+        let forwarded = routes.clone().layer(login.clone()).layer(audit.clone()).with_state(self.clone());
+
         // A request meets these from the last to the first. A CORS preflight has no login, so it must not reach that.
-        let mut router = routes()
-            .layer(DefaultBodyLimit::max(self.limits.body_size))
-            .layer(middleware::from_fn_with_state(self.clone(), login::require));
+        let mut router = routes.layer(middleware::from_fn_with_state(self.clone(), forwarding::to_leader)).layer(login);
         if let Some(cors) = access::cors(&self.access) {
             router = router.layer(cors);
         }
-        let router = router
-            .layer(middleware::from_fn_with_state(self.access.clone(), access::guard))
-            .layer(middleware::from_fn(audit::record));
-        listener::serve(listener, self.access.gate.clone(), self.limits.connections, router.with_state(self)).await;
+        let router = router.layer(middleware::from_fn_with_state(self.access.clone(), access::guard)).layer(audit);
+        let (gate, places) = (self.access.gate.clone(), Places::new(self.limits.connections));
+        tokio::join!(
+            listener::serve(listener, &gate, &places, router.with_state(self)),
+            listener::serve_forwarded(&gate, &places, forwarded),
+        );
     }
 
-    fn broker(&self) -> Result<Broker, Problem> {
+    fn ready(&self) -> Result<&(Broker, Option<Cluster>), Problem> {
         let unavailable = |code, detail| Problem::new(StatusCode::SERVICE_UNAVAILABLE, code, detail).retriable(true);
         if self.stop.is_cancelled() {
             return Err(unavailable("stopping", "the broker is stopping"));
         }
-        self.broker.get().cloned().ok_or_else(|| unavailable("recovering", "the broker is still reading its journal"))
+        self.ready.get().ok_or_else(|| unavailable("recovering", "the broker is still reading its journal"))
+    }
+
+    fn broker(&self) -> Result<Broker, Problem> {
+        Ok(self.ready()?.0.clone())
+    }
+
+    /// `None` for a lone broker.
+    fn cluster(&self) -> Result<Option<Cluster>, Problem> {
+        Ok(self.ready()?.1.clone())
     }
 }
 
@@ -112,6 +131,7 @@ fn routes() -> Router<Admin> {
         .merge(tagged("messages", messages::routes().merge(actions::routes())))
         .merge(tagged("clients", clients::routes()))
         .merge(tagged("bridges", bridges::routes()))
+        .merge(tagged("cluster", cluster::routes()))
         .merge(tagged("session", session::routes()));
     let (router, description) = Routes::with_openapi(openapi::Api::openapi())
         .merge(tagged("monitoring", status::probes().merge(metrics::routes())))

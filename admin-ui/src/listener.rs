@@ -1,5 +1,6 @@
 //! Accepts connections, and speaks HTTP on each, with TLS if the broker has a certificate.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,8 +9,8 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use spillway_access::{Acceptor, Gate, Visit};
-use tokio::net::{TcpListener, TcpStream};
+use spillway_access::{Acceptor, Gate, Port, Stream, Tunnel, Visit, Visitor};
+use tokio::net::TcpListener;
 use tokio_io_timeout::TimeoutWriter;
 
 use crate::places::{Place, Places};
@@ -22,29 +23,45 @@ const MAX_STALL: Duration = Duration::from_secs(60);
 /// The connection that a request has come on. Every request has it as an extension.
 #[derive(Clone)]
 pub struct Peer {
+    pub address: SocketAddr,
     pub visit: Arc<Visit>,
     pub place: Arc<Place>,
+    /// Another node of the cluster has passed it on.
+    pub is_forwarded: bool,
 }
 
-pub async fn serve(listener: TcpListener, gate: Arc<Gate>, connections: usize, router: Router) {
-    let (mut acceptor, places) = (Acceptor::new(listener), Places::new(connections));
+pub async fn serve(listener: TcpListener, gate: &Arc<Gate>, places: &Arc<Places>, router: Router) {
+    let (mut acceptor, patience) = (Acceptor::new(listener), gate.limits().handshake_timeout);
     loop {
-        let (socket, peer) = acceptor.accept().await;
-        let place = places.take(peer.ip()).await;
-        let (evicted, patience) = (place.evicted.clone(), gate.limits().handshake_timeout);
-        let connection = connect(socket, gate.visit(peer.ip()), place, patience, router.clone());
-        tokio::spawn(evicted.run_until_cancelled_owned(connection));
+        let (socket, address) = acceptor.accept().await;
+        let place = Arc::new(places.take(address.ip()).await);
+        let (mut visit, router) = (gate.visit(address.ip()), router.clone());
+        tokio::spawn(place.evicted.clone().run_until_cancelled_owned(async move {
+            _ = socket.set_nodelay(true);
+            let stream = match visit.secure(socket).await {
+                Ok(stream) => stream,
+                Err(error) => return tracing::info!("no TLS with {} on the admin port: {error}", visit.source),
+            };
+            speak(stream, Peer { address, visit: Arc::new(visit), place, is_forwarded: false }, patience, router).await;
+        }));
     }
 }
 
-async fn connect(socket: TcpStream, mut visit: Visit, place: Place, patience: Duration, router: Router) {
-    _ = socket.set_nodelay(true);
-    let mut stream = match visit.secure(socket).await {
-        Ok(stream) => TimeoutWriter::new(stream),
-        Err(error) => return tracing::info!("no TLS with {} on the admin port: {error}", visit.source),
-    };
+/// Serves the requests that other nodes of the cluster pass on.
+pub async fn serve_forwarded(gate: &Arc<Gate>, places: &Arc<Places>, router: Router) {
+    loop {
+        let (Tunnel { stream, gone }, visitor @ Visitor { peer: address, .. }) = gate.forwarded(Port::Admin).await;
+        let place = Arc::new(places.take(address.ip()).await);
+        let (evicted, visit) = (place.evicted.clone(), Arc::new(gate.visit(address.ip()).resuming(visitor)));
+        let peer = Peer { address, visit, place, is_forwarded: true };
+        let connection = speak(stream, peer, gate.limits().handshake_timeout, router.clone());
+        tokio::spawn(gone.run_until_cancelled_owned(evicted.run_until_cancelled_owned(connection)));
+    }
+}
+
+async fn speak(stream: Stream, peer: Peer, patience: Duration, router: Router) {
+    let (mut stream, router) = (TimeoutWriter::new(stream), TowerToHyperService::new(router));
     stream.set_timeout(Some(MAX_STALL));
-    let (peer, router) = (Peer { visit: Arc::new(visit), place: Arc::new(place) }, TowerToHyperService::new(router));
     let service = service_fn(|mut request| {
         request.extensions_mut().insert(peer.clone());
         router.call(request)

@@ -23,7 +23,7 @@ use crate::problem::Problem;
 use crate::{Admin, console};
 
 /// The one thing that a viewer may change.
-const OWN_SESSION: &str = "/api/v1/session";
+pub const OWN_SESSION: &str = "/api/v1/session";
 
 #[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -64,6 +64,11 @@ pub async fn require(
     let needs_admin = !only_looks && path != OWN_SESSION;
     let (user, proof) = match identify(&admin, &peer, &audit, request.headers()).await {
         Ok(found) => found,
+        // Asking for another login would not help.
+        Err(_) if peer.is_forwarded => {
+            let detail = "the leader does not know this user; give all nodes the same users";
+            return Err(Problem::new(StatusCode::FORBIDDEN, "unknown-to-leader", detail));
+        }
         Err(denied) => return Ok(challenge(&denied, request.headers())),
     };
     let role = user.as_deref().map_or(Ok(Role::Admin), |user| {
@@ -82,7 +87,7 @@ pub async fn require(
     Ok(next.run(request).await.map(|body| Body::new(body.map_err(keep_working))))
 }
 
-/// Goes by a password, or else a session, or else a certificate.
+/// Goes by a password, or else a session, or else a certificate, or the word of the node that has passed it on.
 async fn identify(
     admin: &Admin,
     peer: &Peer,

@@ -4,20 +4,25 @@ use std::convert::Infallible;
 use std::fmt::Write;
 
 use axum::body::Body;
+use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
 use spillway_broker::{
     AddressReport, AlarmReport, BridgeReport, BridgeState, BrokerReport, Histogram, QueueReport, Snapshot,
 };
+use spillway_cluster::{NodeStatus, Role, Status};
 use utoipa_axum::routes;
 
-use crate::Routes;
 use crate::extract::Ready;
 use crate::problem::Problem;
+use crate::{Admin, Routes};
 
 /// Name, help and value. A name that ends in `_total` is a counter, and any other a gauge.
 type Metric<T> = (&'static str, &'static str, fn(&T) -> f64);
+
+/// The alarms that are about one node's disk or file.
+const OWN_ALARMS: [&str; 4] = ["disk-full", "disk-low", "hidden-settings", "reload-failed"];
 
 const BUILD: &[Metric<BrokerReport>] = &[("build_info", "Version and journal backend.", |_| 1.0)];
 const ALARMS: &[Metric<(&str, usize)>] = &[("alarms", "Current alarms.", |&(_, count)| count as f64)];
@@ -27,10 +32,6 @@ const BROKER: &[Metric<BrokerReport>] = &[
     ("start_time_seconds", "When the broker started, since the epoch.", |b| b.started_at as f64 / 1e3),
     ("memory_bytes", "Messages held in memory.", |b| b.memory_bytes as f64),
     ("memory_limit_bytes", "The value of global-max-size.", |b| b.global_max_size as f64),
-    ("addresses", "Addresses that exist.", |b| b.address_count as f64),
-    ("queues", "Queues that exist.", |b| b.queue_count as f64),
-    ("connections", "Open client connections.", |b| b.connection_count as f64),
-    ("consumers", "Attached consumers.", |b| b.consumer_count as f64),
     ("config_reloads_total", "Reloads of the file that succeeded.", |b| b.configuration.reload_count as f64),
     ("config_reload_failures_total", "Reloads that changed nothing.", |b| b.configuration.failed_reload_count as f64),
     ("config_hidden_settings", "Values in the file that the API overrides.",
@@ -45,6 +46,25 @@ const BROKER: &[Metric<BrokerReport>] = &[
     ("disk_min_free_bytes", "The value of min-disk-free.", |b| b.disk.min_disk_free as f64),
     ("disk_full", "1 while producers wait or are refused for want of disk space.", |b| b.disk.full.into()),
     ("page_file_bytes", "Size of all page files.", |b| b.disk.page_file_bytes as f64),
+];
+
+const TOTALS: &[Metric<BrokerReport>] = &[
+    ("addresses", "Addresses that exist.", |b| b.address_count as f64),
+    ("queues", "Queues that exist.", |b| b.queue_count as f64),
+    ("connections", "Open client connections.", |b| b.connection_count as f64),
+    ("consumers", "Attached consumers.", |b| b.consumer_count as f64),
+];
+
+const ROLE: &[Metric<(&str, bool)>] = &[("cluster_role", "1 for the role that this node has.", |&(_, has)| has.into())];
+
+const CLUSTER: &[Metric<Status>] = &[
+    ("cluster_has_leader", "1 while this node knows of a leader.", |c| c.leader.is_some().into()),
+    ("cluster_term", "Rises with every election.", |c| c.term as f64),
+];
+
+const NODE: &[Metric<NodeStatus>] = &[
+    ("cluster_node_up", "1 while the leader hears it.", |n| n.up.into()),
+    ("cluster_node_lag_entries", "Entries of the leader's log that it lacks.", |n| n.lag.unwrap_or(0) as f64),
 ];
 
 #[rustfmt::skip]
@@ -112,17 +132,27 @@ pub fn routes() -> Routes {
 
 /// Give all metrics in Prometheus's text format
 #[utoipa::path(get, path = "/metrics", responses((status = OK, description = "The metrics", body = String)))]
-async fn scrape_metrics(Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
+async fn scrape_metrics(State(admin): State<Admin>, Ready(broker): Ready) -> Result<impl IntoResponse, Problem> {
+    let status = admin.cluster()?.map(|cluster| cluster.own_status());
+    // A follower shows only what is its own, so that a sum over the nodes counts each queue once.
+    let leads = status.as_ref().is_none_or(|status| status.leader == status.node);
+    let snapshot = if leads {
+        broker.snapshot().await?
+    } else {
+        let (broker, alarms) = (broker.report().await?, broker.alarms().await?);
+        Snapshot { broker, alarms, addresses: Vec::new(), queues: Vec::new(), bridges: Vec::new() }
+    };
+    let families = families(snapshot, leads).chain(status.into_iter().flat_map(move |status| cluster(status, leads)));
     // Thousands of queues make tens of megabytes, so each family is written only when the last has been sent.
     // Between two, the connections that share this thread get their turn.
-    let body = stream::iter(families(broker.snapshot().await?)).then(async |text| {
+    let body = stream::iter(families).then(async |text| {
         tokio::task::yield_now().await;
         Ok::<_, Infallible>(text)
     });
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Body::from_stream(body)))
 }
 
-fn families(snapshot: Snapshot) -> impl Iterator<Item = String> {
+fn families(snapshot: Snapshot, leads: bool) -> impl Iterator<Item = String> {
     let Snapshot { broker, addresses, queues, bridges, alarms } = snapshot;
     let journal = &broker.journal;
     let whole = [
@@ -131,8 +161,9 @@ fn families(snapshot: Snapshot) -> impl Iterator<Item = String> {
         process(),
     ];
     let count = |&kind| (kind, alarms.iter().filter(|alarm| alarm.kind == kind).count());
-    let alarms = AlarmReport::KINDS.iter().map(count).collect();
+    let alarms = AlarmReport::KINDS.iter().filter(|kind| leads || OWN_ALARMS.contains(kind)).map(count).collect();
     encode(BUILD, vec![broker.clone()], |b| labels(&[("backend", b.journal.backend), ("version", b.version)]))
+        .chain(encode(TOTALS, Vec::from_iter(leads.then(|| broker.clone())), |_| String::new()))
         .chain(encode(BROKER, vec![broker], |_| String::new()))
         .chain(encode(ALARMS, alarms, |(kind, _)| labels(&[("kind", kind)])))
         .chain(whole)
@@ -140,6 +171,15 @@ fn families(snapshot: Snapshot) -> impl Iterator<Item = String> {
         .chain(encode(QUEUE, queues, |q| labels(&[("address", &q.address), ("queue", &q.name)])))
         .chain(encode(BRIDGE, bridges, |b| labels(&[("bridge", &b.name)])))
         .filter(|text| !text.is_empty())
+}
+
+fn cluster(status: Status, leads: bool) -> impl Iterator<Item = String> {
+    let own = status.nodes.iter().find(|node| Some(&node.name) == status.node.as_ref()).map(|node| node.role);
+    let roles = [("leader", Role::Leader), ("follower", Role::Follower), ("learner", Role::Learner)];
+    let nodes = if leads { status.nodes.clone() } else { Vec::new() };
+    encode(ROLE, roles.map(|(name, role)| (name, own == Some(role))).into(), |(role, _)| labels(&[("role", role)]))
+        .chain(encode(CLUSTER, vec![status], |_| String::new()))
+        .chain(encode(NODE, nodes, |n| labels(&[("node", &n.name)])))
 }
 
 /// The text of each metric, with a sample for every report.

@@ -1,13 +1,15 @@
 //! The broker as a whole: probes, its report and its journal.
 
 use axum::Json;
-use spillway_broker::{AlarmReport, BrokerReport, JournalReport, Listing};
+use axum::extract::State;
+use spillway_access::Denied;
+use spillway_broker::{AlarmReport, BrokerReport, Code, JournalReport, Listing};
 use utoipa_axum::routes;
 
-use crate::Routes;
 use crate::extract::Ready;
 use crate::lists::Window;
 use crate::problem::{Problem, Reply};
+use crate::{Admin, Routes};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(show_broker)).routes(routes!(list_alarms)).routes(routes!(compact_journal))
@@ -27,8 +29,11 @@ async fn is_healthy() -> &'static str {
 /// Succeed while clients can be served
 #[utoipa::path(get, path = "/readyz",
     responses((status = OK, description = "It serves", body = String)))]
-async fn is_ready(_: Ready) -> &'static str {
-    "ready\n"
+async fn is_ready(State(admin): State<Admin>) -> Result<&'static str, Problem> {
+    match admin.cluster()? {
+        Some(cluster) if !cluster.has_leader() => Err(Problem::refused(Code::NoQuorum, Denied::NoQuorum.to_string())),
+        _ => Ok("ready\n"),
+    }
 }
 
 /// Show the broker, its journal and its disk

@@ -1,7 +1,8 @@
-//! `spillway queue`, `address`, `settings`, `connection` and `top`. They use only the public admin API.
+//! `spillway queue`, `address`, `settings`, `connection`, `cluster` and `top`. They use only the public admin API.
 
 mod address;
 mod api;
+mod cluster;
 mod connection;
 mod operator;
 mod queue;
@@ -25,6 +26,8 @@ pub enum Command {
     Settings(Group<settings::Command>),
     /// List and end connections, consumers and transactions
     Connection(Group<connection::Command>),
+    /// See the nodes of a cluster, add and remove them, and move the lead
+    Cluster(Group<cluster::Command>),
     /// Watch alarms and the busiest queues
     Top(top::Top),
 }
@@ -44,6 +47,7 @@ impl Command {
             Command::Address(Group { command, operator }) => command.run(&operator),
             Command::Settings(Group { command, operator }) => command.run(&operator),
             Command::Connection(Group { command, operator }) => command.run(&operator),
+            Command::Cluster(Group { command, operator }) => command.run(&operator),
             Command::Top(top) => top.run(),
         }
     }

@@ -10,6 +10,7 @@ use console::{Term, truncate_str};
 use serde_json::{Value, json};
 
 use crate::api::Path;
+use crate::cluster;
 use crate::operator::Operator;
 use crate::show::{self, Column, cell};
 
@@ -88,7 +89,13 @@ impl Top {
             ["message_count", "in_count", "out_count"].iter().map(|field| number(&queue[field])).sum::<u64>()
         };
         queues.sort_by_cached_key(|queue| (std::cmp::Reverse(weight(queue)), queue["name"].to_string()));
-        Ok(json!({"broker": broker, "alarms": alarms["items"], "alarm_count": alarms["total"], "queues": queues}))
+        Ok(json!({
+            "broker": broker,
+            "cluster": cluster::status(&self.operator)?,
+            "alarms": alarms["items"],
+            "alarm_count": alarms["total"],
+            "queues": queues,
+        }))
     }
 }
 
@@ -117,6 +124,9 @@ fn describe(view: &Value) -> String {
         of(&broker["journal"], "bytes"),
         of(disk, "free_bytes"),
     );
+    if !view["cluster"]["node"].is_null() {
+        text += &(cluster::summary(&view["cluster"]) + "\n");
+    }
     let mut alarms: Vec<Value> = items(&view["alarms"]).cloned().collect();
     alarms
         .iter_mut()

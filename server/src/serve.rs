@@ -120,7 +120,7 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     ));
     let bridges = tokio::spawn(run_bridges(config.bridges, broker.clone(), cluster.clone(), buffers, stop.clone()));
     giving_way.watch(broker.clone());
-    admin.set_ready(broker.clone());
+    admin.set_ready(broker.clone(), cluster.clone());
     info!("ready");
 
     tokio::select! {

@@ -68,11 +68,12 @@ async function stomp(port, clientId) {
   };
 }
 
-/** `t.after` is given what cleans up. */
-export async function startBroker(t, config = "") {
+/** `t.after` is given what cleans up. `files` go beside the configuration. */
+export async function startBroker(t, config = "", files = {}) {
   const folder = await mkdtemp(join(tmpdir(), "spillway-"));
   const file = join(folder, "spillway.toml");
   await writeFile(file, config);
+  for (const [name, text] of Object.entries(files)) await writeFile(join(folder, name), text);
   let running = await serve(file, 0);
   t.after(async () => {
     await running.kill();

@@ -1,12 +1,14 @@
 // The broker's totals and alarms. They are read on every page, so the overview's charts have no holes.
 
-/** @import { Alarm, Broker, Listing } from "./types.js" */
-import { get } from "./api.js";
+/** @import { Alarm, Broker, Cluster, Listing } from "./types.js" */
+import { get, Problem } from "./api.js";
 import { History } from "./history.js";
 
 export const pulse = {
   /** @type {Broker | undefined} */
   broker: undefined,
+  /** @type {Cluster | undefined} */
+  cluster: undefined,
   /** @type {Listing<Alarm>} */
   alarms: { items: [], next: null, total: 0 },
   /** @type {History<Broker>} */
@@ -15,7 +17,14 @@ export const pulse = {
   readAt: 0,
 };
 
+/** Any node answers this, also without a quorum. */
+export async function readCluster() {
+  pulse.cluster = await get(["cluster"]);
+}
+
 export async function readPulse() {
+  // Asking would only wait out an election.
+  if (pulse.cluster?.node && !pulse.cluster.leader) throw new Problem("no-quorum", "the cluster has no leader");
   const [broker, alarms] = await Promise.all([get(["broker"]), get(["alarms"])]);
   Object.assign(pulse, { broker, alarms, readAt: Date.now() });
   pulse.history.add(broker);

@@ -70,6 +70,13 @@
  *   last_error: string | null, last_error_at: number | null, forwarded_count: number, failure_count: number,
  * }} Bridge
  *
+ * @typedef {{
+ *   name: string, role: "leader" | "follower" | "learner", peer: string, zone: string | null, up: boolean,
+ *   lag: number | null,
+ * }} ClusterNode
+ *
+ * @typedef {{ node: string | null, leader: string | null, nodes: ClusterNode[], warnings: string[] }} Cluster
+ *
  * @typedef {string | number | boolean} Value
  * @typedef {{ value: Value, match: string | null, source: "default" | "file" | "api" }} Explained
  * @typedef {Record<string, Explained>} Settings

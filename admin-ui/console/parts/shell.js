@@ -19,6 +19,7 @@ const ICONS = {
   consumers: "M8 2v7.5M5 6.5l3 3 3-3M2.5 10v3.5h11V10",
   transactions: "M2.5 5h11L11 2.5M13.5 11h-11L5 13.5",
   bridges: "M1.5 5h13M2.5 5v8M13.5 5v8M2.5 13a5.5 5 0 0 1 11 0",
+  cluster: "M6 1.5h4v4H6zM1.5 10.5h4v4h-4zM10.5 10.5h4v4h-4zM7 5.5l-3 5M9 5.5l3 5M5.5 12.5h5",
   theme: "M8 2a6 6 0 1 0 6 7A5 5 0 0 1 8 2z",
 };
 
@@ -33,6 +34,11 @@ const OUTAGES = {
     state: "Recovering",
     title: "The broker is recovering",
     advice: "It is reading its journal, and serves no clients yet. This page goes on by itself when it is ready.",
+  },
+  "no-quorum": {
+    state: "No quorum",
+    title: "The cluster has no quorum",
+    advice: "This node reaches no leader, so it confirms and delivers nothing. A majority of the nodes must be up.",
   },
   stopping: {
     state: "Stopping",
@@ -90,7 +96,10 @@ function focusSearch(event) {
 
 /** @param {string} section */
 function tally(section) {
-  const { broker, alarms } = pulse;
+  const { broker, alarms, cluster } = pulse;
+  if (section === "cluster" && cluster?.warnings.length) {
+    return badge(count(cluster.warnings.length), cluster.leader ? "warning" : "critical");
+  }
   if (!broker) return null;
   if (!section) return alarms.total > 0 && badge(count(alarms.total), alarms.items[0].severity);
   const total = {
@@ -122,7 +131,8 @@ export function shell(sections) {
 
   let active = "";
   const renderNav = () => {
-    const links = sections.map(({ section, label }) => {
+    const shown = sections.filter(({ section }) => section !== "cluster" || pulse.cluster?.node);
+    const links = shown.map(({ section, label }) => {
       const properties = { href: href(section), ariaCurrent: section === active ? "page" : null };
       return h("a", properties, icon(section), span("grow", label), tally(section));
     });
@@ -141,12 +151,12 @@ export function shell(sections) {
       scrollTo(0, 0);
     },
 
-    /** @param {unknown} error Of the last refresh. */
-    update(error) {
+    /** @param {unknown} error Of the last refresh. @param {boolean} isUpToDate The page is, in spite of that. */
+    update(error, isUpToDate) {
       const [outage, { broker, readAt }] = [OUTAGES[codeOf(error)], pulse];
       renderNav();
-      main.classList.toggle("stale", outage !== undefined);
-      const asOf = readAt ? ` The figures are from ${time(readAt)}.` : "";
+      main.classList.toggle("stale", outage !== undefined && !isUpToDate);
+      const asOf = readAt && !isUpToDate ? ` The figures are from ${time(readAt)}.` : "";
       render(banner, outage && div("banner", h("strong", {}, outage.title), h("p", {}, outage.advice + asOf)));
       render(
         status,
