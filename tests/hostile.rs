@@ -125,6 +125,24 @@ fn clients_that_do_not_read_cost_little_and_lose_nothing() {
 }
 
 #[test]
+fn so_do_websockets_whose_pongs_wait_for_the_end_of_a_frame() {
+    let broker = Broker::start(SMALL_BROKER);
+    let mut pages = crowd_of(CROWD, |_| {
+        let mut page = WebSocket::connect(&broker.stomp);
+        page.send(&Frame::subscribe("/topic/t", "auto").with("receipt", "r"));
+        page.expect("RECEIPT");
+        page
+    });
+    assert_costs_little(&broker, || broker.send_all(sends("/topic/t", 0..5, LARGE)));
+    for page in pages.iter_mut().step_by(30) {
+        page.write(WebSocket::PING, b"there?");
+        let mut lengths = [(); 6].map(|()| page.read().1.len());
+        lengths.sort_unstable();
+        assert!(lengths[0] == "there?".len() && lengths[1] > LARGE, "{lengths:?}");
+    }
+}
+
+#[test]
 fn late_readers_over_tls_and_websockets_lose_nothing_with_or_without_room_for_the_spool() {
     let (authority, config) = (Authority::generate(), format!("{SMALL_BROKER}{TLS}allow-plaintext = true"));
     let mut broker = Broker::start_with_tls(&authority, &config);

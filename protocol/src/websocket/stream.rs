@@ -19,17 +19,23 @@ pub struct WebSocket<S, W> {
     stream: S,
     subprotocol: W,
     decoder: Decoder,
-    /// Whole frames, of which `written` bytes have gone.
+    /// Frames, of which `written` bytes have gone.
     output: Vec<u8>,
     written: usize,
+    /// What the last frame's payload still lacks. No control frame can go out before that.
+    owed: usize,
     pongs: Vec<u8>,
     is_in_message: bool,
     has_sent_close: bool,
 }
 
-fn put_frame(output: &mut Vec<u8>, opcode: OpCode, is_final: bool, payload: &[u8]) {
+fn put_header(output: &mut Vec<u8>, opcode: OpCode, is_final: bool, len: usize) {
     let header = FrameHeader { opcode, is_final, ..FrameHeader::default() };
-    header.format(payload.len() as u64, output).expect("a vector takes every write");
+    header.format(len as u64, output).expect("a vector takes every write");
+}
+
+fn put_control(output: &mut Vec<u8>, kind: Control, payload: &[u8]) {
+    put_header(output, OpCode::Control(kind), true, payload.len());
     output.extend_from_slice(payload);
 }
 
@@ -41,6 +47,7 @@ impl<S, W: Subprotocol> WebSocket<S, W> {
             decoder: Decoder::default(),
             output: Vec::new(),
             written: 0,
+            owed: 0,
             pongs: Vec::new(),
             is_in_message: false,
             has_sent_close: false,
@@ -52,29 +59,37 @@ impl<S, W: Subprotocol> WebSocket<S, W> {
             if self.pongs.len() > MAX_UNSENT_PONG_BYTES {
                 self.pongs.clear();
             }
-            put_frame(&mut self.pongs, OpCode::Control(Control::Pong), true, ping);
+            put_control(&mut self.pongs, Control::Pong, ping);
         })
     }
 
-    /// Returns how much it took: whole messages, and few, since they stay here if the socket is full.
+    /// Returns how much it took, which is little, since it stays here if the socket is full.
     fn encode(&mut self, all: &[u8]) -> usize {
         let mut bytes = all;
         // With room for the headers, so that it seldom has to grow.
         self.output.reserve(bytes.len().min(OWN) * 17 / 16 + 10);
         while !bytes.is_empty() && self.output.len() < OWN {
-            let end = self.subprotocol.message_end(bytes);
-            let (payload, rest) = bytes.split_at(end.unwrap_or(bytes.len()));
-            let kind = match end {
-                _ if self.is_in_message => Data::Continue,
-                // Only a whole message can be known to be text.
-                Some(_) if W::PREFERS_TEXT && str::from_utf8(payload).is_ok() => Data::Text,
-                _ => Data::Binary,
-            };
-            put_frame(&mut self.output, OpCode::Data(kind), end.is_some(), payload);
-            self.is_in_message = end.is_none();
-            bytes = rest;
+            if self.owed == 0 {
+                self.begin_frame(bytes);
+            }
+            let (payload, rest) = bytes.split_at(self.owed.min(bytes.len()).min(OWN.saturating_sub(self.output.len())));
+            self.output.extend_from_slice(payload);
+            (self.owed, bytes) = (self.owed - payload.len(), rest);
         }
         all.len() - bytes.len()
+    }
+
+    fn begin_frame(&mut self, bytes: &[u8]) {
+        let end = self.subprotocol.message_end(bytes);
+        let payload = &bytes[..end.unwrap_or(bytes.len())];
+        let kind = match end {
+            _ if self.is_in_message => Data::Continue,
+            // Only a whole message can be known to be text.
+            Some(_) if W::PREFERS_TEXT && str::from_utf8(payload).is_ok() => Data::Text,
+            _ => Data::Binary,
+        };
+        put_header(&mut self.output, OpCode::Data(kind), end.is_some(), payload.len());
+        (self.is_in_message, self.owed) = (end.is_none(), payload.len());
     }
 }
 
@@ -105,10 +120,13 @@ impl<S: AsyncWrite + Unpin, W: Subprotocol> AsyncWrite for WebSocket<S, W> {
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        while !(this.output.is_empty() && this.pongs.is_empty()) {
+        loop {
             if this.written == this.output.len() {
-                (this.output, this.written) = (std::mem::take(&mut this.pongs), 0);
-                continue;
+                let pongs = if this.owed == 0 { std::mem::take(&mut this.pongs) } else { Vec::new() };
+                (this.output, this.written) = (pongs, 0);
+            }
+            if this.output.is_empty() {
+                break;
             }
             match ready!(Pin::new(&mut this.stream).poll_write(context, &this.output[this.written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
@@ -123,7 +141,9 @@ impl<S: AsyncWrite + Unpin, W: Subprotocol> AsyncWrite for WebSocket<S, W> {
             ready!(self.as_mut().poll_flush(context))?;
             let (code, reason) = self.decoder.farewell.unwrap_or((CloseCode::Normal, ""));
             let payload = [&u16::from(code).to_be_bytes(), reason.as_bytes()].concat();
-            put_frame(&mut self.output, OpCode::Control(Control::Close), true, &payload);
+            if self.owed == 0 {
+                put_control(&mut self.output, Control::Close, &payload);
+            }
             self.has_sent_close = true;
         }
         ready!(self.as_mut().poll_flush(context))?;
