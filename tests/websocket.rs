@@ -120,7 +120,7 @@ fn the_best_offered_subprotocol_is_chosen() {
 
 #[test]
 fn other_http_requests_are_told_what_the_port_is_for() {
-    let broker = Broker::start("");
+    let broker = Broker::start("limits.handshake-timeout = '3s'");
     for (request, status) in [
         ("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", 426),
         ("POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\nCONNECT\n\n\0", 426),
