@@ -1,5 +1,7 @@
-//! Power cuts and full disks, on real file systems. Needs root, loop devices, `mkfs.ext4` and `python3`.
+//! Power cuts, full disks and partitions, on real file systems and networks.
+//! Needs root, loop devices, network namespaces, `mkfs.ext4`, `ip` and `python3`.
 
+mod cluster;
 mod full_disk;
 mod power_cuts;
 #[allow(dead_code, unused_imports, reason = "shared with the black-box tests, which use all of it")]

@@ -41,6 +41,10 @@ impl Volume {
         self.0.path().join("mounted")
     }
 
+    pub fn data(&self) -> PathBuf {
+        self.root().join("lib/spillway")
+    }
+
     fn mount(&self) {
         let mounted = run(Command::new("mount").args(["-o", "loop"]).arg(self.image()).arg(self.root()), "");
         assert!(mounted.status.success(), "these tests need root and loop devices: {}", mounted.stderr);
@@ -49,7 +53,7 @@ impl Volume {
     /// Starts a broker whose data folder is on this volume, without waiting for it.
     pub fn launch(&self, config: &str) -> Broker {
         let folder = Folder::new(config);
-        Broker::launch_command(folder.serve_on(&self.root().join("lib/spillway")), folder)
+        Broker::launch_command(folder.serve_on(&self.data()), folder)
     }
 
     pub fn start(&self, config: &str) -> Broker {
@@ -81,7 +85,7 @@ impl Volume {
                 .flat_map(|path| if depth > 0 { [list(&path, depth - 1), vec![path]].concat() } else { vec![path] })
                 .collect()
         }
-        if part.is_empty() { list(&self.root(), 3) } else { list(&self.root().join("lib/spillway").join(part), 0) }
+        if part.is_empty() { list(&self.root(), 3) } else { list(&self.data().join(part), 0) }
     }
 
     /// Another program's file takes every last byte.
@@ -110,9 +114,13 @@ impl Drop for Volume {
 pub struct PowerSwitch(Child);
 
 impl PowerSwitch {
-    pub fn cut(mut self) {
-        self.0.stdin.take().unwrap().write_all(b"!").unwrap();
-        assert!(self.0.wait().unwrap().success(), "the power was not cut");
+    pub fn cut(self) {
+        PowerSwitch::cut_together(vec![self]);
+    }
+
+    pub fn cut_together(mut switches: Vec<PowerSwitch>) {
+        switches.iter_mut().for_each(|switch| switch.0.stdin.take().unwrap().write_all(b"!").unwrap());
+        assert!(switches.iter_mut().all(|switch| switch.0.wait().unwrap().success()), "the power was not cut");
     }
 }
 
