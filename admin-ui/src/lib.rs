@@ -26,7 +26,7 @@ mod settings;
 mod settings_schema;
 mod status;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
@@ -37,6 +37,7 @@ use spillway_access::Access;
 use spillway_broker::Broker;
 use spillway_cluster::Cluster;
 use tokio::net::TcpListener;
+use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -58,7 +59,7 @@ pub struct AdminLimits {
 /// The admin server. It starts before the broker does, so that probes are answered during recovery.
 #[derive(Clone)]
 pub struct Admin {
-    ready: Arc<OnceLock<(Broker, Option<Cluster>)>>,
+    ready: Arc<SetOnce<(Broker, Option<Cluster>)>>,
     access: Arc<Access>,
     sessions: Arc<Sessions>,
     limits: AdminLimits,
@@ -73,7 +74,7 @@ impl Admin {
 
     /// Opens the API and makes `/readyz` succeed, in a cluster while there is a leader.
     pub fn set_ready(&self, broker: Broker, cluster: Option<Cluster>) {
-        self.ready.get_or_init(|| (broker, cluster));
+        _ = self.ready.set((broker, cluster));
     }
 
     /// Serves until the future is dropped.
@@ -91,10 +92,12 @@ impl Admin {
         }
         let router = router.layer(middleware::from_fn_with_state(self.access.clone(), access::guard)).layer(audit);
         let (gate, places) = (self.access.gate.clone(), Places::new(self.limits.connections));
-        tokio::join!(
-            listener::serve(listener, &gate, &places, router.with_state(self)),
-            listener::serve_forwarded(&gate, &places, forwarded),
-        );
+        let serve_forwarded = async {
+            // Until then the gate may not know of its cluster, and would wait for ever as a lone broker's does.
+            self.ready.wait().await;
+            listener::serve_forwarded(&gate, &places, forwarded).await;
+        };
+        tokio::join!(listener::serve(listener, &gate, &places, router.with_state(self.clone())), serve_forwarded);
     }
 
     fn ready(&self) -> Result<&(Broker, Option<Cluster>), Problem> {
