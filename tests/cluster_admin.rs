@@ -1,5 +1,10 @@
 //! The admin port of a cluster's nodes, and `spillway cluster`.
 
+use std::io::Write;
+use std::net::TcpStream;
+use std::thread;
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::admin_security::{ask, log_in, staff, status_with};
@@ -72,6 +77,29 @@ fn the_leader_knows_who_has_asked_a_follower() {
     leader.reload(&(user("ann", &["viewer"]) + &config[config.find("[cluster]").unwrap()..]));
     assert_eq!(ask(follower, "ann", "POST", "/api/v1/queues/q/purge", "").field("code"), "not-allowed");
     assert_eq!(ask(follower, "vic", "GET", "/api/v1/queues", "").field("code"), "unknown-to-leader");
+}
+
+#[test]
+fn a_forwarded_request_ends_when_its_client_hangs_up_or_the_leader_falls_silent() {
+    let mut cluster = Cluster::start("");
+    let [leader, follower, _] = cluster.roles().map(|node| &cluster[node]);
+    follower.patch_settings("#", json!({"max-size-messages": 1, "address-full-policy": "BLOCK"}));
+    leader.send_all(sends("left", 0..1, 10).chain(sends("stuck", 0..1, 10)));
+    let wait_for_sender = |name| wait_until("a send to wait", || leader.address(name).number("blocked_ms") > 0);
+
+    let mut client = TcpStream::connect(&follower.admin).unwrap();
+    write!(client, "POST /api/v1/addresses/left/messages HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
+    wait_for_sender("left");
+    drop(client);
+    assert!(!leader.wait_for_log("/left/messages").contains("status="));
+
+    thread::scope(|scope| {
+        let sending = scope.spawn(|| follower.api("POST", "/addresses/stuck/messages", Value::Null));
+        wait_for_sender("stuck");
+        leader.signal(Signal::STOP);
+        assert_eq!(sending.join().unwrap().field("code"), "no-quorum");
+    });
+    assert_eq!(follower.queue("stuck").number("message_count"), 1);
 }
 
 #[test]
@@ -183,6 +211,18 @@ fn a_follower_and_the_leader_can_be_removed_but_not_the_quorum() {
     wait_for_readiness(&cluster[leader], 503);
     assert_mentions(&remove(NAMES[last]).failure(), &["no majority"]);
     cluster[last].assert_drains("q", 0..10);
+}
+
+#[test]
+fn a_leader_that_is_asked_to_remove_itself_leaves_the_others_a_cluster() {
+    let mut cluster = Cluster::start("");
+    let [leader, follower, _] = cluster.roles();
+    cluster[leader].send_all(sends("q", 0..10, 100));
+    wait_for_nodes(&cluster[leader], "lag", &json!([0, 0, 0]));
+    operate(&cluster[leader], &["cluster", "remove", NAMES[leader]]).success();
+    wait_for_nodes(&cluster[follower], "up", &json!([true, true]));
+    wait_for_readiness(&cluster[leader], 503);
+    cluster[follower].assert_drains("q", 0..10);
 }
 
 #[test]

@@ -64,7 +64,7 @@ export function clusterPage() {
   const [warnings, table] = [div(""), new Table("nodes", COLUMNS, (node) => node.name)];
   const top = heading("Cluster", "A confirm needs a majority. Lag counts the log entries that a node lacks.");
   return {
-    element: div("page", top, warnings, table.element),
+    element: div("page", top, warnings, card("Nodes", table.element)),
     async refresh() {
       const rows = pulse.cluster?.warnings.map(warningRow) ?? [];
       warnings.hidden = rows.length === 0;
