@@ -17,6 +17,7 @@ mod bridges;
 mod browsing;
 mod cluster;
 mod cluster_admin;
+mod cluster_data;
 mod command_logins;
 mod commands;
 mod compaction;

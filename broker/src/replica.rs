@@ -10,10 +10,12 @@ use std::time::Instant;
 use bytes::Bytes;
 use spillway_journal::disk::Disk;
 use spillway_journal::{Damage, Position, StorageError, Usage};
+use spillway_paging::Store;
 use tokio::sync::mpsc;
 
 use crate::engine::{Engine, Inheritance};
 use crate::offline::{self, Error};
+use crate::state::State;
 use crate::storage::{Checkpoint, Recovered, recover};
 use crate::{Broker, Config, Failure, runner};
 
@@ -23,6 +25,8 @@ const ARRIVED: &str = "incoming/checkpoint.new";
 const CHOSEN: &str = "incoming/checkpoint";
 /// The cluster's own file. A folder that has it is a node's.
 pub const NODE_FILE: &str = "node";
+/// Says what was found damaged while the node ran, so that it does not start on the same files.
+pub const DAMAGE_NOTE: &str = "damage.txt";
 
 /// A *mark* says how far the log has been applied. Only the cluster reads it.
 pub enum Step {
@@ -87,23 +91,46 @@ pub struct Outline {
     pub has_data: bool,
 }
 
-/// Ends an install that a crash has cut short.
+/// Ends an install that a crash has cut short, and looks for missing pages.
 pub fn inspect(disk: &dyn Disk) -> Result<Outline, StorageError> {
     finish_install(disk)?;
-    let checkpoint = load(disk)?;
+    let (mut checkpoint, (mut state, mut store)) = (load(disk)?, State::new(&offline::config()));
     let has_data = !(checkpoint.addresses.is_empty() && checkpoint.settings.is_empty());
-    Ok(Outline { mark: checkpoint.mark, has_data })
+    let mark = checkpoint.mark.take();
+    checkpoint.restore(&mut state, &mut store, offline::now());
+    check_pages(disk, &mut store)?;
+    Ok(Outline { mark, has_data })
+}
+
+fn check_pages(disk: &dyn Disk, store: &mut Store) -> Result<(), StorageError> {
+    // The checkpoint may have been renamed without a sync. Its predecessor needs what goes from here on.
+    disk.sync_folder("")?;
+    store.check_page_sizes(disk)?;
+    store.first_damage().cloned().map_or(Ok(()), |damage| Err(damage.into()))
 }
 
 pub(crate) fn load(disk: &dyn Disk) -> Result<Checkpoint, StorageError> {
     Checkpoint::load(disk)?.ok_or_else(|| Damage::missing(disk, Checkpoint::FILE).into())
 }
 
+/// Returns its mark. Its pages stay until there is another checkpoint.
+pub(crate) fn restore_checkpoint(
+    disk: &dyn Disk,
+    state: &mut State,
+    store: &mut Store,
+    now: u64,
+) -> Result<Option<Vec<u8>>, StorageError> {
+    let mut checkpoint = load(disk)?;
+    let mark = checkpoint.mark.take();
+    checkpoint.restore(state, store, now);
+    store.keep_listed_pages();
+    check_pages(disk, store)?;
+    store.remove_unlisted(disk)?;
+    Ok(mark)
+}
+
 /// Puts all that a new or lone broker's folder holds in its checkpoint, and returns where its journal is free from.
 pub fn convert(disk: &Arc<dyn Disk>, config: &Config) -> Result<Position, StorageError> {
-    if Checkpoint::load(&**disk)?.is_some_and(|checkpoint| checkpoint.mark.is_some()) {
-        return Err(Damage::missing(&**disk, NODE_FILE).into());
-    }
     offline::prepare_to_serve(disk)?;
     let Recovered { mut state, mut store, journal, .. } = recover(disk, config, offline::now())?;
     offline::save(&mut state, &mut store, &**disk, journal.durable())?;
@@ -127,7 +154,17 @@ pub fn receive_snapshot(disk: &dyn Disk, archive: impl Read) -> Result<Vec<u8>, 
     mark.ok_or_else(|| Error::Invalid("the snapshot is not that of a cluster".into()))
 }
 
+pub(crate) fn has_chosen_snapshot(disk: &dyn Disk) -> io::Result<bool> {
+    Ok(disk.list(INCOMING)?.iter().any(|name| name == Checkpoint::FILE))
+}
+
+/// Leaves one that has been chosen, since it may have replaced pages already.
 pub fn discard_snapshot(disk: &dyn Disk) -> io::Result<()> {
+    // First, so that an install under way can no longer choose it.
+    disk.remove(ARRIVED)?;
+    if has_chosen_snapshot(disk)? {
+        return Ok(());
+    }
     disk.list(INCOMING)?.iter().try_for_each(|name| disk.remove(&format!("{INCOMING}/{name}")))
 }
 
@@ -139,14 +176,13 @@ pub fn install_snapshot(disk: &dyn Disk) -> io::Result<()> {
 }
 
 /// Old pages that remain go when the checkpoint is next opened, since it does not list them.
-fn finish_install(disk: &dyn Disk) -> io::Result<()> {
-    let names = disk.list(INCOMING)?;
-    if !names.iter().any(|name| name == Checkpoint::FILE) {
+pub(crate) fn finish_install(disk: &dyn Disk) -> io::Result<()> {
+    if !has_chosen_snapshot(disk)? {
         return discard_snapshot(disk);
     }
     // The old pages are overwritten from here on, so the choice must not be undone.
     disk.sync_folder(INCOMING)?;
-    for page in names.iter().filter(|name| name.ends_with(".page")) {
+    for page in disk.list(INCOMING)?.iter().filter(|name| name.ends_with(".page")) {
         disk.rename(&format!("{INCOMING}/{page}"), &format!("{}/{page}", spillway_paging::FOLDER))?;
     }
     [spillway_paging::FOLDER, INCOMING].iter().try_for_each(|folder| disk.sync_folder(folder))?;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fs, io};
 
-use spillway_broker::replica::{self, INCOMING, NODE_FILE};
+use spillway_broker::replica::{self, DAMAGE_NOTE, INCOMING, NODE_FILE};
 use spillway_broker::{Backend, Config};
 use spillway_journal::Damage;
 use spillway_journal::disk::{Disk, OsDisk};
@@ -13,8 +13,6 @@ use crate::Error;
 use crate::log::{Head, Log, Writer};
 use crate::types::{Mark, NodeId};
 
-/// Says what was found damaged while the node ran, so that it does not start on the same files.
-pub const DAMAGE_NOTE: &str = "damage.txt";
 pub const SET_ASIDE: &str = "damaged";
 
 pub struct Folder {
@@ -29,10 +27,14 @@ pub struct Folder {
 /// All here block.
 pub fn open(path: &Path, backend: Backend, name: &str, config: &Config) -> Result<Folder, Error> {
     let disk: Arc<dyn Disk> = Arc::new(OsDisk::open(path, backend)?);
+    let head = Head::load(&*disk)?;
+    if let Some(head) = head.as_ref().filter(|head| head.name != name) {
+        return Err(Error::Refused(format!("{} belongs to the node {:?}, not {name:?}", path.display(), head.name)));
+    }
     if let Ok(note) = fs::read_to_string(path.join(DAMAGE_NOTE)) {
         return Err(Error::Damaged(note));
     }
-    let head = match Head::load(&*disk)? {
+    let head = match head {
         Some(head) => head,
         None => {
             let from = replica::convert(&disk, config)?;
@@ -40,9 +42,6 @@ pub fn open(path: &Path, backend: Backend, name: &str, config: &Config) -> Resul
             head.save(&*disk).map(|()| head)?
         }
     };
-    if head.name != name {
-        return Err(Error::Refused(format!("{} belongs to the node {:?}, not {name:?}", path.display(), head.name)));
-    }
     let outline = replica::inspect(&*disk)?;
     let (id, mark) = (head.id, Mark::decode(outline.mark.as_deref())?);
     let (log, writer) = Log::open(disk.clone(), head, mark, config.journal_file_size)?;

@@ -6,12 +6,17 @@
 mod feeder;
 mod folder;
 mod forming;
+#[doc(hidden)]
+pub mod fuzzing;
 mod leading;
 mod log;
 mod machine;
 mod members;
 mod node;
+mod offline;
 mod peer;
+#[cfg(test)]
+mod power_cuts;
 mod purging;
 mod routing;
 mod settings;
@@ -25,6 +30,7 @@ use std::io;
 use std::sync::Arc;
 
 pub use node::Setup;
+pub use offline::open_log;
 pub use settings::Settings;
 use spillway_broker::{Broker, Code, Failure, Refusal};
 use spillway_journal::StorageError;

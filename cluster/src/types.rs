@@ -127,6 +127,11 @@ impl Mark {
         }
     }
 
+    /// For a salvage: takes it that the entries which are lost before this one all counted.
+    pub fn resume_at(&mut self, entry: &Entry) {
+        self.next_number = Proposal::of(entry).map(|proposal| proposal.number);
+    }
+
     pub fn next_index(&self) -> u64 {
         self.last.map_or(0, |last| last.index + 1)
     }

@@ -21,6 +21,8 @@ pub fn run(input: &[u8]) {
         check_journal,
         export::check,
         export::check_edited,
+        check_node_file,
+        spillway_cluster::fuzzing::decode,
     ]);
     check(choices.0);
 }
@@ -48,6 +50,13 @@ fn check_checkpoint(bytes: &[u8]) {
         checkpoint.save(&disk).unwrap();
         Checkpoint::load(&disk).expect("a saved checkpoint can be read");
     }
+}
+
+fn check_node_file(bytes: &[u8]) {
+    let (disk, mut content) = (empty_folder(), [b"SPILLNOD", &FORMAT_VERSION.to_le_bytes()[..], bytes].concat());
+    content.resize(BLOCK - 4, 0);
+    write(&disk, spillway_broker::replica::NODE_FILE, &sealed(content), 0);
+    spillway_cluster::fuzzing::read_node_file(&disk);
 }
 
 /// The bitmap is decoded in C. Whatever that lets through must behave as a set.

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use spillway_broker::offline::{self, Contents, Repaired};
+use spillway_broker::replica::NODE_FILE;
+use spillway_cluster::open_log;
 
 use crate::{migrate, progress};
 
@@ -18,7 +20,7 @@ pub enum DataCommand {
     Print(Folder),
     /// Salvage all that is intact, keep the originals and list what is lost
     Repair(Folder),
-    /// Make a copy a broker of its own, with ids and offsets far ahead
+    /// Make a copy, or a cluster's last node, a broker of its own, with ids and offsets far ahead
     Restore(Folder),
     /// Write everything durable to standard output, as JSON Lines
     Export(Folder),
@@ -42,7 +44,7 @@ pub struct Folder {
 pub fn run(command: DataCommand) -> Result<()> {
     match command {
         DataCommand::Verify(folder) => verify(&folder.data_dir),
-        DataCommand::Print(folder) => Ok(write!(io::stdout(), "{}", Contents::open(&folder.data_dir)?)?),
+        DataCommand::Print(folder) => Ok(write!(io::stdout(), "{}", Contents::open(&folder.data_dir, open_log)?)?),
         DataCommand::Repair(folder) => repair(&folder.data_dir),
         DataCommand::Restore(folder) => restore(&folder.data_dir),
         DataCommand::Export(folder) => export(&folder.data_dir),
@@ -51,20 +53,27 @@ pub fn run(command: DataCommand) -> Result<()> {
 }
 
 fn verify(folder: &Path) -> Result<()> {
-    let findings = Contents::open(folder)?.verify(&progress::messages("verifying"))?;
+    let contents = Contents::open(folder, open_log)?;
+    let findings = contents.verify(&progress::messages("verifying"))?;
     let mut out = io::stdout().lock();
     findings.damage.iter().try_for_each(|damage| writeln!(out, "damage: {damage}"))?;
     findings.losses.iter().try_for_each(|loss| writeln!(out, "lost: {loss}"))?;
     let (folder, messages) = (folder.display(), findings.messages);
-    ensure!(findings.is_sound(), "{folder} is damaged; `spillway data repair` would salvage {messages} messages");
+    let better = if contents.is_node() { ", but while its peers live, it is better rebuilt from them" } else { "" };
+    ensure!(
+        findings.is_sound(),
+        "{folder} is damaged; `spillway data repair` would salvage {messages} messages{better}"
+    );
     Ok(writeln!(out, "{folder} is intact, with {messages} messages")?)
 }
 
 fn repair(folder: &Path) -> Result<()> {
-    let repaired = offline::repair(folder, &progress::messages("reading"))?;
+    let repaired = offline::repair(folder, open_log, &progress::messages("reading"))?;
     let mut out = io::stdout().lock();
     let Some(Repaired { findings, notes, originals }) = repaired else {
-        return Ok(writeln!(out, "{} is intact, so nothing was changed", folder.display())?);
+        let hint =
+            if folder.join(NODE_FILE).exists() { "; `spillway data restore` makes it a lone broker" } else { "" };
+        return Ok(writeln!(out, "{} is intact, so nothing was changed{hint}", folder.display())?);
     };
     findings.damage.iter().try_for_each(|damage| writeln!(out, "damage: {} {}", damage.file, damage.problem))?;
     findings.losses.iter().try_for_each(|loss| writeln!(out, "lost: {loss}"))?;
@@ -73,12 +82,13 @@ fn repair(folder: &Path) -> Result<()> {
 }
 
 fn restore(folder: &Path) -> Result<()> {
-    offline::restore(folder)?;
-    Ok(writeln!(io::stdout(), "restored {}; ids and offsets go on far ahead", folder.display())?)
+    let role = if offline::restore(folder, open_log)? { " as a lone broker" } else { "" };
+    Ok(writeln!(io::stdout(), "restored {}{role}; ids and offsets go on far ahead", folder.display())?)
 }
 
 fn export(folder: &Path) -> Result<()> {
-    let messages = Contents::open(folder)?.export(unbuffered(io::stdout())?, &progress::messages("exporting"))?;
+    let messages =
+        Contents::open(folder, open_log)?.export(unbuffered(io::stdout())?, &progress::messages("exporting"))?;
     Ok(writeln!(io::stderr(), "exported {messages} messages")?)
 }
 

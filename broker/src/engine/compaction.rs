@@ -79,6 +79,10 @@ impl Compaction {
 
 impl Engine {
     pub(crate) fn request_checkpoint(&mut self, reply: Reply<()>) {
+        // What a leader has proposed may be waiting for a follower that needs this very checkpoint.
+        if self.replication.is_some() {
+            return self.compaction.requested.push(reply);
+        }
         self.when_settled(|engine| engine.compaction.requested.push(reply));
     }
 

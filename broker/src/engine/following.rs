@@ -37,15 +37,7 @@ impl Engine {
         now: Now,
     ) -> Result<(Option<Vec<u8>>, Engine), StorageError> {
         let (disk, (mut state, mut store)) = (&*inheritance.disk, State::new(&inheritance.config));
-        let mut checkpoint = replica::load(disk)?;
-        let mark = checkpoint.mark.take();
-        // The checkpoint may have been renamed without a sync. Its predecessor needs what goes next.
-        disk.sync_folder("")?;
-        checkpoint.restore(&mut state, &mut store, now.epoch_ms);
-        store.keep_listed_pages();
-        store.remove_unlisted(disk)?;
-        store.check_page_sizes(disk)?;
-        store.first_damage().cloned().map_or(Ok(()), Err)?;
+        let mark = replica::restore_checkpoint(disk, &mut state, &mut store, now.epoch_ms)?;
 
         let quorum = Quorum::new(shared, mark.clone().map(Into::into), inheritance.config.journal_file_size);
         let mut engine = Engine::assemble(inheritance, state, store, Log::Quorum(quorum), Compaction::new(0, 0), now)?;

@@ -10,10 +10,12 @@ use spillway_journal::{Damage, Position, StorageError};
 use spillway_message::{Message, StageId};
 use spillway_paging::{BlockImage, LogId, Place, Store};
 
-use super::batches::{Batches, Step};
+use super::batches::{self, Batches, OpenLog, Scan, Step, read_records};
 use super::discard::Discard;
+use super::installed::as_if_installed;
 use super::mend::Mender;
 use super::{Error, config, folder, now};
+use crate::replica::NODE_FILE;
 use crate::state::{Record, State};
 use crate::storage::{Checkpoint, check_nothing_is_missing, run_tasks};
 
@@ -33,8 +35,9 @@ pub struct Contents {
     pub(super) state: State,
     /// For each log, by first offset.
     pub(super) blocks: BTreeMap<LogId, Vec<Block>>,
-    pub(super) batches: Batches,
-    pub(super) end: Position,
+    pub(super) batches: Box<dyn Batches>,
+    pub(super) batch_count: u64,
+    is_node: bool,
     /// In the checkpoint and the journal. Damage to pages shows when they are read.
     pub(super) damage: Vec<Damage>,
     /// What had to be assumed because of that damage.
@@ -42,40 +45,57 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub fn open(path: &Path) -> Result<Contents, Error> {
-        Contents::load(folder::open(path)?)
+    pub fn open(path: &Path, open_log: OpenLog) -> Result<Contents, Error> {
+        Contents::load_any(folder::open(path)?, open_log)
+    }
+
+    /// The folder is that of a cluster's node.
+    pub fn is_node(&self) -> bool {
+        self.is_node
     }
 
     #[doc(hidden)]
     pub fn load(disk: Arc<dyn Disk>) -> Result<Contents, Error> {
+        Contents::load_any(disk, |_, _| Err(Error::Invalid("the folder belongs to a cluster".into())))
+    }
+
+    #[doc(hidden)]
+    pub fn load_any(disk: Arc<dyn Disk>, open_log: OpenLog) -> Result<Contents, Error> {
+        let disk = as_if_installed(disk)?;
+        let mut is_node = folder::has(&*disk, NODE_FILE)?;
         let (mut state, mut store) = State::new(&config());
         let (mut damage, mut blocks, now) = (Vec::new(), BTreeMap::new(), now());
         let loaded = Checkpoint::load(&*disk).and_then(|found| match found {
+            None if is_node => Err(Damage::missing(&*disk, Checkpoint::FILE).into()),
             None => check_nothing_is_missing(&*disk).map(|()| None),
             found => Ok(found),
         });
         let has_checkpoint = matches!(loaded, Ok(Some(_)));
         let mut mender = Mender::new(has_checkpoint);
-        let from = match loaded {
+        let scan = |from| Scan::new(disk.clone(), from).map(Box::new);
+        let batches = match loaded {
             Ok(Some(checkpoint)) => {
-                let position = checkpoint.position;
+                is_node |= checkpoint.mark.is_some();
+                let batches = match is_node {
+                    true => batches::of_node(&disk, checkpoint.mark.as_deref(), open_log)?,
+                    false => scan(checkpoint.position)?,
+                };
                 let logs = checkpoint.store.logs.iter();
                 blocks.extend(logs.map(|log| (log.id, log.blocks.iter().filter_map(Block::of).collect())));
                 checkpoint.restore(&mut state, &mut store, now);
-                position
+                batches
             }
-            Ok(None) => Position::START,
+            Ok(None) => scan(Position::START)?,
             Err(StorageError::Damage(found)) => {
                 damage.push(found);
                 mender.on_gap(&state);
-                spillway_journal::oldest_position(&*disk)?
+                if is_node { open_log(disk.clone(), None)? } else { scan(spillway_journal::oldest_position(&*disk)?)? }
             }
             Err(other) => return Err(other.into()),
         };
 
-        let batches = Batches::new(disk.clone(), from)?;
-        let mut is_in_gap = !damage.is_empty();
-        let end = batches.read(|step| {
+        let (mut is_in_gap, mut batch_count) = (!damage.is_empty(), 0);
+        read_records(&*batches, &*disk, |step| {
             match step {
                 Step::Record(record) => mender.apply(&mut state, &mut store, record, now),
                 Step::Gap(found) => {
@@ -86,7 +106,7 @@ impl Contents {
                     mender.on_gap(&state);
                 }
                 Step::BatchEnd => {
-                    is_in_gap = false;
+                    (is_in_gap, batch_count) = (false, batch_count + 1);
                     run_tasks(&mut state, &mut store, &Discard)?;
                     while store.next_event().is_some() {}
                 }
@@ -97,7 +117,7 @@ impl Contents {
         if !has_checkpoint && !damage.is_empty() {
             damage.extend(mender.adopt_pages(&*disk, &mut state, &mut store, &mut blocks)?);
         }
-        Ok(Contents { disk, state, blocks, batches, end, damage, notes: mender.notes })
+        Ok(Contents { disk, state, blocks, batches, batch_count, is_node, damage, notes: mender.notes })
     }
 }
 

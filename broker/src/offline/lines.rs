@@ -17,7 +17,7 @@ use crate::{IdMap, QueueId};
 
 pub const VERSION: u32 = 1;
 /// The fields of a checkpoint that have lines of their own, or mean nothing in another folder.
-pub const NOT_IN_BROKER_LINE: [&str; 6] = ["position", "store", "settings", "addresses", "queues", "stages"];
+pub const NOT_IN_BROKER_LINE: [&str; 7] = ["position", "mark", "store", "settings", "addresses", "queues", "stages"];
 
 /// In the order in which they come.
 #[derive(Serialize, Deserialize)]

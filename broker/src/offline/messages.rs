@@ -6,7 +6,7 @@ use spillway_journal::{Damage, StorageError};
 use spillway_message::{Message, StageId};
 use spillway_paging::{Liveness, LogId, OffsetSet};
 
-use super::batches::Step;
+use super::batches::{Step, read_records};
 use super::contents::{Block, Source};
 use super::lines::{Base64, Bodies, Line, definitions};
 use super::{Contents, Error, Progress};
@@ -104,7 +104,7 @@ impl Reader<'_> {
         if logs.is_empty() {
             return Ok(());
         }
-        self.contents.batches.read(|step| match step {
+        read_records(&*self.contents.batches, &*self.contents.disk, |step| match step {
             Step::Record(Record::Stage { offset, message, .. }) if is_due(STAGING) => {
                 self.on_journaled(STAGING, offset, message)
             }

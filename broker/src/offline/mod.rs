@@ -10,6 +10,7 @@ mod builder;
 mod contents;
 mod discard;
 mod folder;
+mod installed;
 mod lines;
 mod loader;
 mod mend;
@@ -24,6 +25,7 @@ use std::time::{Duration, SystemTime};
 
 pub(crate) use backup::unpack;
 pub use backup::{Backup, receive_backup};
+pub use batches::{Batches, OpenLog, Piece, Scan};
 pub(crate) use builder::save;
 pub use contents::Contents;
 pub use loader::{Loader, NewQueue, load};
@@ -37,6 +39,7 @@ pub use transfer::import;
 /// The stored forms without a real folder, for `fuzz/`.
 #[doc(hidden)]
 pub mod fuzzing {
+    pub use super::restore::restore_any as restore;
     pub use super::transfer::fill as import;
     pub use crate::storage::{Checkpoint, records_of};
 }

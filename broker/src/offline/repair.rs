@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 use super::builder::Builder;
 use super::folder::{self, PARTS, UNFINISHED};
 use super::restore::leap_ahead;
-use super::{Contents, Error, Findings, Progress, now};
+use super::{Contents, Error, Findings, OpenLog, Progress, now};
+use crate::replica::{DAMAGE_NOTE, INCOMING, NODE_FILE};
 
 const WORKSHOP: &str = "repair.tmp";
 const GAP_NOTE: &str = "what the damaged parts of the checkpoint and journal recorded cannot be listed: sends and admin \
     changes in them are lost, and messages that they acknowledged may be redelivered, or listed as lost";
+const NODE_NOTE: &str = "this was a node of a cluster, and is now a lone broker. While its peers live, do not serve it: \
+    start the node on an empty folder, and they rebuild it with nothing lost";
 
 pub struct Repaired {
     pub findings: Findings,
@@ -20,8 +23,8 @@ pub struct Repaired {
 }
 
 /// Leaves a folder without damage as it is, and returns `None`.
-pub fn repair(path: &Path, progress: Progress) -> Result<Option<Repaired>, Error> {
-    let contents = Contents::open(path)?;
+pub fn repair(path: &Path, open_log: OpenLog, progress: Progress) -> Result<Option<Repaired>, Error> {
+    let contents = Contents::open(path, open_log)?;
     if contents.damage.is_empty() && contents.verify(progress)?.is_sound() {
         return Ok(None);
     }
@@ -40,7 +43,7 @@ pub fn repair(path: &Path, progress: Progress) -> Result<Option<Repaired>, Error
     let (disk, originals) = (&*contents.disk, format!("originals-{}", now()));
     disk.create_folder(&originals)?;
     folder::mark(disk, UNFINISHED)?;
-    for part in PARTS {
+    for part in PARTS.into_iter().chain([INCOMING, DAMAGE_NOTE, NODE_FILE]) {
         if folder::has(disk, part)? {
             disk.rename(part, &format!("{originals}/{part}"))?;
         }
@@ -50,7 +53,8 @@ pub fn repair(path: &Path, progress: Progress) -> Result<Option<Repaired>, Error
     folder::unmark(disk, UNFINISHED)?;
     fs::remove_dir(workshop)?;
 
-    let mut notes = contents.notes;
+    let (is_node, mut notes) = (contents.is_node(), contents.notes);
     notes.extend((!contents.damage.is_empty()).then(|| GAP_NOTE.to_owned()));
+    notes.extend(is_node.then(|| NODE_NOTE.to_owned()));
     Ok(Some(Repaired { findings, notes, originals: path.join(originals) }))
 }

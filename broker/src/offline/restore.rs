@@ -3,26 +3,38 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use spillway_journal::StorageError;
 use spillway_journal::disk::Disk;
+use spillway_journal::{Position, StorageError};
 
+use super::batches::{self, Step, read_records};
 use super::builder::save;
-use super::{Error, config, folder, now, since_epoch};
+use super::{Error, OpenLog, config, folder, now, since_epoch};
+use crate::replica::{self, DAMAGE_NOTE, NODE_FILE};
 use crate::state::State;
-use crate::storage::{Recovered, recover};
+use crate::storage::{Checkpoint, Recovered, recover, run_tasks};
 
 /// Marks a backup that has not been restored yet.
 pub(super) const BACKUP: &str = "backup";
 const MIN_LEAP: u64 = 1 << 40;
 
-pub fn restore(path: &Path) -> Result<(), Error> {
-    Ok(restore_on(&folder::open(path)?)?)
+/// Returns whether the folder was that of a cluster's node.
+pub fn restore(path: &Path, open_log: OpenLog) -> Result<bool, Error> {
+    restore_any(&folder::open(path)?, open_log)
+}
+
+pub fn restore_any(disk: &Arc<dyn Disk>, open_log: OpenLog) -> Result<bool, Error> {
+    let is_node = folder::has(&**disk, NODE_FILE)?;
+    match is_node {
+        true => restore_node(disk, open_log)?,
+        false => restore_on(disk)?,
+    }
+    Ok(is_node)
 }
 
 /// Refuses a folder that is not whole, and restores a backup.
 pub(crate) fn prepare_to_serve(disk: &Arc<dyn Disk>) -> Result<(), StorageError> {
     folder::check_finished(&**disk)?;
-    if folder::has(&**disk, crate::replica::NODE_FILE)? {
+    if folder::has(&**disk, NODE_FILE)? {
         let remedy = "Start it with its [cluster], or make it a lone broker with `spillway data restore`";
         return Err(std::io::Error::other(format!("{} belongs to a cluster. {remedy}", disk.describe(""))).into());
     }
@@ -39,6 +51,30 @@ fn restore_on(disk: &Arc<dyn Disk>) -> Result<(), StorageError> {
     save(&mut state, &mut store, &**disk, journal.durable())?;
     // A crash before this only leaps once more.
     Ok(folder::unmark(&**disk, BACKUP)?)
+}
+
+/// The node's file goes last, so after a crash no lone broker serves the folder, and this can be done again.
+fn restore_node(disk: &Arc<dyn Disk>, open_log: OpenLog) -> Result<(), Error> {
+    replica::finish_install(&**disk)?;
+    let ((mut state, mut store), now) = (State::new(&config()), now());
+    let mark = replica::restore_checkpoint(&**disk, &mut state, &mut store, now)?;
+    read_records(&*batches::of_node(disk, mark.as_deref(), open_log)?, &**disk, |step| {
+        match step {
+            Step::Record(record) => state.apply(&mut store, record, now),
+            Step::Gap(damage) => return Err(damage.into()),
+            Step::BatchEnd => run_tasks(&mut state, &mut store, &**disk)?,
+        }
+        Ok(())
+    })?;
+    leap_ahead(&mut state);
+    save(&mut state, &mut store, &**disk, Position::START)?;
+
+    // The checkpoint has lost its mark, so the log no longer counts.
+    let journal = spillway_journal::FOLDER;
+    disk.list(journal)?.iter().try_for_each(|name| disk.remove(&format!("{journal}/{name}")))?;
+    Checkpoint { position: spillway_journal::create_empty(&**disk)?, ..replica::load(&**disk)? }.save(&**disk)?;
+    disk.remove(DAMAGE_NOTE)?;
+    Ok(folder::unmark(&**disk, NODE_FILE)?)
 }
 
 /// A fixed leap would give two restores of one copy the same numbers, so they also keep up with the clock.

@@ -12,9 +12,7 @@ use crate::state::{AddressId, Intake, Queue};
 
 impl Display for Contents {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        let (from, end) = (self.batches.from, self.end);
-        let batches = end.sequence - from.sequence;
-        writeln!(out, "journal: {batches} batches to replay, from byte {} of {}", from.offset, from.file_name())?;
+        writeln!(out, "journal: {} batches to replay, {}", self.batch_count, self.batches.origin())?;
         for (pattern, values) in self.state.settings.api() {
             writeln!(out, "settings {pattern:?}: {}", Value::from(values.to_json()))?;
         }

@@ -26,6 +26,9 @@ pub struct Recovered {
 pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recovered, StorageError> {
     let (mut state, mut store) = State::new(config);
     let checkpoint = Checkpoint::load(&**disk)?;
+    if checkpoint.as_ref().is_some_and(|checkpoint| checkpoint.mark.is_some()) {
+        return Err(Damage::missing(&**disk, crate::replica::NODE_FILE).into());
+    }
     let from = checkpoint.as_ref().map_or(Position::START, |checkpoint| checkpoint.position);
     if checkpoint.is_none() {
         check_nothing_is_missing(&**disk)?;

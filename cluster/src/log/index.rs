@@ -92,8 +92,8 @@ impl Index {
                 self.cached_from = self.cached_from.min(*index);
             }
             Change::Purge(last) => {
-                self.start = self.weight_below(last.index + 1);
-                let gone = self.slots.drain(..self.rank(last.index + 1));
+                self.start = self.weight_below(last.index.saturating_add(1));
+                let gone = self.slots.drain(..self.rank(last.index.saturating_add(1)));
                 self.cached_bytes -= gone.map(|slot| cached_in(&slot)).sum::<usize>();
                 self.purged = self.purged.max(Some(*last));
             }

@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 pub use format::Head;
+pub use index::{Index, Place};
 use spillway_broker::replica::SharedLog;
 use spillway_journal::disk::{BLOCK, Disk};
 use spillway_journal::{Damage, Recovery, StorageError, Usage, checksum};
@@ -21,7 +22,6 @@ use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 pub use writer::Writer;
 
 use self::format::Change;
-use self::index::{Index, Place};
 use self::writer::{Done, Task};
 use crate::types::{Entry, Mark, Proposal, len_of};
 
@@ -65,13 +65,15 @@ impl Log {
         file_size: u64,
     ) -> Result<(Log, Writer), StorageError> {
         let (mut recovery, mut index) = (Recovery::start(disk.clone(), head.from)?, Index::after(&head));
-        let unreadable =
-            || Damage::new(&*disk, spillway_journal::FOLDER, "has entries that are missing or cannot be read");
+        // A node has a journal before it has a head.
+        if recovery.files_left() == 0 {
+            return Err(Damage::missing(&*disk, &head.from.file_name()).into());
+        }
         while let Some((start, batch)) = recovery.next_batch()? {
-            index.replay(start, batch).ok_or_else(unreadable)?;
+            index.replay(start, batch).ok_or_else(|| unreadable(&*disk))?;
         }
         if !index.is_gapless() || index.purged > checkpointed.last {
-            return Err(unreadable().into());
+            return Err(unreadable(&*disk).into());
         }
         let journal = recovery.finish(file_size)?;
         let shared = Arc::new(Shared {
@@ -193,8 +195,12 @@ impl SharedLog for Log {
     }
 }
 
+pub fn unreadable(disk: &dyn Disk) -> Damage {
+    Damage::new(disk, spillway_journal::FOLDER, "has entries that are missing or cannot be read")
+}
+
 /// Blocks.
-fn read(disk: &dyn Disk, places: &[(Place, usize)]) -> Result<Vec<Bytes>, StorageError> {
+pub fn read(disk: &dyn Disk, places: &[(Place, usize)]) -> Result<Vec<Bytes>, StorageError> {
     let end_of = |(place, len): &(Place, usize)| place.at + *len as u64;
     let are_close = |one: &(Place, usize), next: &(Place, usize)| {
         one.0.batch.file == next.0.batch.file && (end_of(one)..end_of(one) + MAX_GAP).contains(&next.0.at)
