@@ -39,6 +39,17 @@ fn any_node_serves_every_protocol() {
 }
 
 #[test]
+fn a_former_leader_starts_no_election_that_it_cannot_win() {
+    let mut cluster = Cluster::start("");
+    let old = cluster.leader();
+    let term = cluster[old].get("/cluster").field("term");
+    cluster.nodes.iter_mut().for_each(Broker::kill);
+    cluster[old].start_again();
+    assert_no_quorum(&cluster[old]);
+    assert_eq!(cluster[old].get("/cluster").field("term"), term);
+}
+
+#[test]
 fn all_that_is_durable_outlives_its_leader() {
     let mut cluster = Cluster::start(SMALL);
     let [old, follower, _] = cluster.roles();

@@ -27,6 +27,8 @@ pub fn raft_config() -> Config {
         election_timeout_min: ELECTION_MS.0,
         election_timeout_max: ELECTION_MS.1,
         enable_pre_vote: Some(true),
+        // A former leader would campaign at its start without a pre-vote, and so depose its successor.
+        enable_leader_restore: Some(false),
         // A leader that is heard but cannot hear falls silent, so that the others can replace it.
         quorum_loss_probe_interval: Some(2 * ELECTION_MS.1),
         backoff: Some("20ms 40ms ...250ms".into()),
