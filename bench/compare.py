@@ -17,7 +17,7 @@ from comparison.processes import Failure
 from comparison.results import Plan, Results
 from comparison.rounds import Cell, Rounds
 from comparison.table import markdown
-from comparison.workloads import COMPARISON, GROUPS, LIMITS, WORKLOADS
+from comparison.workloads import CLUSTER, COMPARISON, GROUPS, LIMITS, WORKLOADS
 
 FULL = Plan(rounds=3, warmup=0.5, seconds=1.5, jvm_warmup=20, backlog_bytes=2 * 10**9)
 QUICK = Plan(rounds=1, warmup=0.25, seconds=1, jvm_warmup=6, backlog_bytes=200 * 10**6)
@@ -45,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
 def chosen_cells(only: list[str] | None, products: list[str]) -> list[Cell]:
     names = {workload.name for workload in COMPARISON} if only is None else set(only)
     names |= {workload.name for group in names & GROUPS.keys() for workload in GROUPS[group]}
-    if any(workload.targets for workload in WORKLOADS if workload.name in names):
+    if any(workload.targets for workload in WORKLOADS if workload.name in names and workload not in CLUSTER):
         names.add(LIMITS.name)
     workloads = (workload for workload in WORKLOADS if workload.name in names)
     return [

@@ -57,6 +57,12 @@ def rate_of(report: Json) -> int:
     )
 
 
+def is_whole(cluster: Json) -> bool:
+    """Whether this status shows a leader and two followers that keep up."""
+    current = [node["role"] for node in cluster["nodes"] if node["up"] and (node["lag"] or 0) < 100]
+    return sorted(current) == ["follower", "follower", "leader"]
+
+
 class Broker:
     def __init__(self, folder: Path, config: str, open_files: int | None) -> None:
         self.folder = folder

@@ -21,7 +21,8 @@ class Measurement:
     reports: list[Json] = field(default_factory=list)
 
     def take(self, workload: Workload) -> Figures:
-        self.broker.process.reset_peak()
+        for node in self.broker.nodes:
+            node.reset_peak()
         match workload.kind:
             case "backlog":
                 return self.backlog(workload.shape)
@@ -36,9 +37,9 @@ class Measurement:
                 return self.flow(workload.shape)
 
     def load(self, shape: Shape, length: str) -> Figures:
-        before = self.broker.process.cpu_seconds()
+        before = self.broker.cpu_seconds()
         report = self.clients.run(self.protocol, self.broker.url(self.protocol), self.destination, shape, length)
-        cpu = self.broker.process.cpu_seconds() - before
+        cpu = self.broker.cpu_seconds() - before
         self.reports.append(report)
         # A message counts once, however many subscribers get it.
         copies = {"confirmed": 1, "delivered": shape.consumers if shape.topic else 1}
@@ -65,10 +66,10 @@ class Measurement:
         return {"fill": fill["rate"], "drain": drain["rate"], "cpu": fill["cpu"] + drain["cpu"]} | self.peak()
 
     def idle(self, shape: Shape) -> Figures:
-        before = self.broker.process.peak_bytes()
+        before = self.broker.peak_bytes()
         url = self.broker.url(self.protocol)
         self.reports.append(self.clients.run(self.protocol, url, self.destination, shape, timed(0, 1)))
-        return {"idle": (self.broker.process.peak_bytes() - before) / 1e3 / shape.consumers} | self.peak()
+        return {"idle": (self.broker.peak_bytes() - before) / 1e3 / shape.consumers} | self.peak()
 
     def peak(self) -> Figures:
-        return {"rss": self.broker.process.peak_bytes() / 1e6}
+        return {"rss": self.broker.peak_bytes() / 1e6}

@@ -105,7 +105,7 @@ class Rounds:
                 )
                 return measurement.take(workload)
         finally:
-            if not broker.is_reused or not broker.process.is_alive():
+            if not broker.is_reused or not broker.is_alive():
                 self.discard(entrant.broker)
             else:
                 broker.pause()

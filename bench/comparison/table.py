@@ -6,8 +6,8 @@ from statistics import median
 from .brokers import BROKERS
 from .results import FIGURES, Results
 from .targets import ENOUGH, applies, judge, limit_of
-from .text import name_of, number, quantity, title_of
-from .workloads import COMPARISON, LIMITS, OTHER_SIZES, SLOW_DISK, SWEEP, Entrant, Workload
+from .text import name_of, number, quantity, title_of, with_layout
+from .workloads import CLUSTER, COMPARISON, LIMITS, OTHER_SIZES, SLOW_DISK, SWEEP, Entrant, Workload
 
 COLUMNS = {
     "flow": ("rate", "cpu"),
@@ -45,14 +45,22 @@ def conditions(results: Results) -> Iterator[str]:
 
 
 def verdicts(results: Results) -> Iterator[list[str]]:
-    for workload in (*COMPARISON, *OTHER_SIZES):
+    for workload in (*COMPARISON, *OTHER_SIZES, *CLUSTER):
         for target in workload.targets:
             goal, needed = f"{FIGURES[target.figure].title} against {target.against}", f"{target.factor:.2g}×"
             for ours in results.entrants(workload):
-                if ours.product == "spillway" and applies(target, ours):
+                if ours.product == "spillway" and applies(workload, target, ours):
                     rival, ratio, outcome = judge(results, workload, target, ours)
                     shown = "" if ratio is None else f"{number(ratio)}×"
-                    yield [f"`{workload.name}`", goal, ours.protocol.upper(), rival, needed, shown, outcome]
+                    yield [
+                        f"`{workload.name}`",
+                        goal,
+                        with_layout(ours.protocol.upper(), ours),
+                        rival,
+                        needed,
+                        shown,
+                        outcome,
+                    ]
 
 
 def details(results: Results, workload: Workload) -> Iterator[str]:
@@ -94,7 +102,7 @@ def sections(results: Results) -> Iterator[str]:
     yield "# Spillway beside its peers"
     yield (
         "Each figure is the median of its rounds, with the lowest and highest in brackets. Rates count messages that "
-        "were confirmed, delivered and verified. CPU is the broker's. *Syncs* means before it confirms."
+        "were confirmed, delivered and verified. CPU is the broker's, on all its nodes. *Syncs* means before it confirms."
     )
     yield from conditions(results)
     if rows := list(verdicts(results)):
@@ -107,7 +115,7 @@ def sections(results: Results) -> Iterator[str]:
     if rows := list(limits(results)):
         yield f"## {LIMITS.title}"
         yield table(["", ""], rows)
-    for workload in (*COMPARISON, *OTHER_SIZES):
+    for workload in (*COMPARISON, *OTHER_SIZES, *CLUSTER):
         if workload is not LIMITS and results.entrants(workload):
             yield from details(results, workload)
     for title, group in (("Spillway at 2 ms a sync", SLOW_DISK), ("Spillway by size and by connections", SWEEP)):

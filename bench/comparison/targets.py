@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .results import FIGURES, Results
 from .text import name_of
-from .workloads import DISK, LIMITS, RELAY, Entrant, Target, Workload
+from .workloads import CLUSTER, DISK, LIMITS, RELAY, Entrant, Target, Workload
 
 #: No target asks for more than this share of a measured limit.
 ENOUGH = 0.8
@@ -29,7 +29,9 @@ def advantage(figure: str, ours: float, theirs: float) -> float:
 
 
 def limit_of(results: Results, workload: Workload, figure: str) -> Limit | None:
-    """The tightest of the limits that were measured."""
+    """The tightest of the limits that were measured. They are those of one node."""
+    if workload in CLUSTER:
+        return None
     sync, overwrite, first_write, read = (
         results.median(LIMITS, DISK, name) for name in ("sync", "overwrite", "first_write", "read")
     )
@@ -50,8 +52,9 @@ def rivals_of(target: Target, ours: Entrant) -> list[Entrant]:
     return [rival for rival in target.rivals if not target.same_protocol or rival.protocol == ours.protocol]
 
 
-def applies(target: Target, ours: Entrant) -> bool:
-    return not target.rivals or bool(rivals_of(target, ours))
+def applies(workload: Workload, target: Target, ours: Entrant) -> bool:
+    is_rival = any(ours in other.rivals for other in workload.targets)
+    return not is_rival and (not target.rivals or bool(rivals_of(target, ours)))
 
 
 def best_rival(results: Results, workload: Workload, target: Target, ours: Entrant) -> Entrant | None:

@@ -16,12 +16,16 @@ def quantity(figure: str, value: float) -> str:
     return f"{number(value / 1000)} ms" if unit == " µs" and value >= 1000 else number(value) + unit
 
 
+def with_layout(text: str, entrant: Entrant) -> str:
+    return ", ".join(filter(None, (text, BROKERS[entrant.broker].layout)))
+
+
 def name_of(entrant: Entrant) -> str:
     broker = BROKERS[entrant.broker]
     if entrant.protocol in ("stomp", "amqp"):
-        return f"{broker.title}, {entrant.protocol.upper()}"
+        return with_layout(f"{broker.title}, {entrant.protocol.upper()}", entrant)
     if entrant.protocol in ("kafka", "nats"):
-        return f"{broker.title}, {'synced' if broker.syncs else 'default'}"
+        return with_layout(f"{broker.title}, {'synced' if broker.syncs else 'default'}", entrant)
     return broker.title
 
 

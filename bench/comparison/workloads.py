@@ -221,5 +221,27 @@ OTHER_SIZES = tuple(
     against_artemis(f"sizes-{title.replace(' ', '')}", f"Durable {title}, 4 producers, 4 consumers", Shape(size), 3)
     for title, size in (("100 B", 100), ("4 KiB", 4 * KIB), ("32 KiB", 32 * KIB))
 )
-GROUPS = {"slow-disk": SLOW_DISK, "sweep": SWEEP, "sizes": OTHER_SIZES}
-WORKLOADS = (*COMPARISON, *SLOW_DISK, *SWEEP, *OTHER_SIZES)
+
+QUORUM_QUEUE, REPLICATED_STREAM = Entrant("rabbitmq+cluster", "amqp"), Entrant("nats-sync+cluster", "nats")
+FOLLOWER = Entrant("spillway+follower", "amqp")
+CLUSTER = (
+    Workload(
+        "cluster-throughput",
+        "Three nodes: durable 1 KiB, 4 producers × 256 in flight, 4 consumers",
+        Shape(),
+        (*on_both("spillway+cluster"), FOLLOWER, *SPILLWAY, QUORUM_QUEUE, REPLICATED_STREAM),
+        (
+            Target("rate", 2, (QUORUM_QUEUE,), "a quorum queue"),
+            Target("rate", 2, (REPLICATED_STREAM,), "replicated JetStream"),
+            Target("rate", 1 / 4, SPILLWAY, "one node", same_protocol=True),
+        ),
+    ),
+    Workload(
+        "cluster-lone",
+        "Three nodes: durable 1 KiB, one producer awaiting each confirm",
+        LONE,
+        (Entrant("spillway+cluster", "amqp"), FOLLOWER, Entrant("spillway", "amqp"), QUORUM_QUEUE, REPLICATED_STREAM),
+    ),
+)
+GROUPS = {"slow-disk": SLOW_DISK, "sweep": SWEEP, "sizes": OTHER_SIZES, "cluster": CLUSTER}
+WORKLOADS = (*COMPARISON, *SLOW_DISK, *SWEEP, *OTHER_SIZES, *CLUSTER)

@@ -74,7 +74,7 @@ class Artemis(Broker):
 
     def start(self) -> None:
         super().start()
-        if "libartemis-native" not in (self.process.proc / "maps").read_text():
+        if "libartemis-native" not in (self.nodes[0].proc / "maps").read_text():
             raise Failure("Artemis fell back to its slower NIO journal; install libaio")
 
 
