@@ -1,14 +1,19 @@
 """Runs the programs in examples/ as their README does, each against a fresh broker."""
 
 import os
+import re
+import shlex
+import signal
+import socket
 import subprocess
 import sys
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 from amqp import bodies
-from broker import wait_until
+from broker import PATIENCE, wait_until
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 ORDERS = [f"order {number}" for number in range(5)]
@@ -18,7 +23,9 @@ class Program:
     def __init__(self, command, environment, log):
         self._log = log
         with log.open("w") as output:
-            self.process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+            self.process = subprocess.Popen(
+                command, stdout=output, stderr=output, env=environment, start_new_session=True
+            )
 
     def output(self):
         return self._log.read_text()
@@ -107,3 +114,39 @@ def test_the_replay_shows_consumed_orders_and_then_new_ones(start, language, pee
     peer.send("orders", ORDERS[3:])
     assert replay.lines(5) == shown
     assert bodies(peer.take_all("orders")) == ORDERS[3:]
+
+
+def first_of_free_ports(count):
+    """They lie below those that the kernel hands out."""
+    for first in range(17100, 20000, count):
+        with suppress(OSError), ExitStack() as held:
+            for port in range(first, first + count):
+                held.enter_context(socket.create_server(("127.0.0.1", port)))
+            return first
+    raise AssertionError("no free ports")
+
+
+def test_the_cluster_does_what_it_prints_and_leaves_nothing_after_ctrl_c(tmp_path):
+    command = [EXAMPLES / "cluster", str(first_of_free_ports(12))]
+    cluster = Program(command, os.environ | {"TMPDIR": str(tmp_path)}, tmp_path / "output")
+    try:
+        wait_until("its advice", lambda: "Ctrl-C" in cluster.output() or cluster.process.poll() is not None)
+        pids = re.findall(r"pid (\d+)", cluster.output())
+        assert len(pids) == 3, cluster.output()
+
+        def run(verb):
+            line = re.search(rf"^ +(.+ {verb} .+)$", cluster.output(), re.MULTILINE)[1]
+            return subprocess.check_output(shlex.split(line), text=True, timeout=PATIENCE)
+
+        run("send")
+        assert run("receive") == "hello\n"
+        assert "leader" in run("cluster status")
+
+        os.killpg(cluster.process.pid, signal.SIGINT)
+        assert cluster.status() == 0
+        assert not [pid for pid in pids if Path("/proc", pid).exists()]
+        assert [path.name for path in tmp_path.iterdir()] == ["output"]
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(cluster.process.pid, signal.SIGKILL)
+        cluster.process.wait()

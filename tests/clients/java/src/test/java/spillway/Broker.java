@@ -32,13 +32,18 @@ final class Broker implements AutoCloseable {
 
     private final String binary = System.getenv("SPILLWAY_BIN");
     private final Path folder;
-    private String amqp = "127.0.0.1:0";
+    private String amqp;
     private String admin;
     private Process process;
     private Path log;
     private int starts;
 
     Broker(String config) throws Exception {
+        this(config, "127.0.0.1:0");
+    }
+
+    Broker(String config, String amqp) throws Exception {
+        this.amqp = amqp;
         assertNotNull(binary, "set SPILLWAY_BIN to the binary, or give -Dbroker.url=amqp://HOST:PORT");
         folder = Files.createTempDirectory("spillway-jms-");
         Files.writeString(folder.resolve("spillway.toml"), config);
@@ -82,6 +87,18 @@ final class Broker implements AutoCloseable {
     /** Sends SIGKILL. */
     void kill() {
         process.destroyForcibly().onExit().join();
+    }
+
+    /** Sends SIGTERM. */
+    void stop() {
+        process.destroy();
+        assertEquals(0, process.onExit().join().exitValue(), "the status after " + log);
+    }
+
+    boolean isLeading() throws IOException {
+        String text = Files.readString(log);
+        int resigned = Math.max(text.lastIndexOf("no longer leading"), text.lastIndexOf("handing over"));
+        return process.isAlive() && text.lastIndexOf("leading the cluster") > resigned;
     }
 
     @Override

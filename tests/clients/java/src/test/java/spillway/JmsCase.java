@@ -1,6 +1,7 @@
 package spillway;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertNull;
 
@@ -13,6 +14,7 @@ import jakarta.jms.Queue;
 import jakarta.jms.Session;
 import jakarta.jms.TextMessage;
 import jakarta.jms.Topic;
+import java.util.BitSet;
 import java.util.Deque;
 import java.util.Map;
 import java.util.Random;
@@ -168,6 +170,18 @@ abstract class JmsCase {
         try (var consumer = session.createConsumer(from)) {
             expectOnly(consumer, bodies);
         }
+    }
+
+    /** Receives the numbers below the count, in any order, and nothing else. */
+    static void expectEachNumberOnce(MessageConsumer consumer, int count) throws JMSException {
+        var seen = new BitSet();
+        for (int i = 0; i < count; i++) {
+            int number = Integer.parseInt(receive(consumer).getBody(String.class));
+            assertFalse(seen.get(number), () -> number + " came twice");
+            seen.set(number);
+        }
+        assertEquals(count, seen.nextClearBit(0));
+        expectOnly(consumer);
     }
 
     static String[] numbers(int count) {

@@ -3,6 +3,7 @@ package spillway;
 import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.util.List;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.Callable;
 import java.util.concurrent.Future;
@@ -26,6 +27,18 @@ final class Wait {
             assertTrue(System.nanoTime() < deadline, "gave up waiting for " + what);
             Thread.sleep(5);
         }
+    }
+
+    /** Also fails as soon as one of the tasks does, with its exception. */
+    static void until(String what, List<Future<Void>> tasks, Callable<Boolean> condition) throws Exception {
+        until(what, () -> {
+            for (var task : tasks) {
+                if (task.isDone()) {
+                    task.get();
+                }
+            }
+            return condition.call();
+        });
     }
 
     static <T> T next(BlockingQueue<T> events) throws InterruptedException {
