@@ -64,11 +64,16 @@ impl Volume {
 
     /// Got ready ahead, so that the cut itself takes only microseconds.
     pub fn power_switch(&self) -> PowerSwitch {
+        let mut switch = self.power_switch_for_later();
+        switch.wait_until_ready();
+        switch
+    }
+
+    /// It gets ready in the background.
+    pub fn power_switch_for_later(&self) -> PowerSwitch {
         let mut python = Command::new("python3");
         python.args(["-c", SHUTDOWN]).arg(self.root()).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut switch = PowerSwitch(python.spawn().expect("these tests need python3"));
-        switch.0.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
-        switch
+        PowerSwitch(python.spawn().expect("these tests need python3"))
     }
 
     pub fn restore_power(&self) {
@@ -114,11 +119,18 @@ impl Drop for Volume {
 pub struct PowerSwitch(Child);
 
 impl PowerSwitch {
+    fn wait_until_ready(&mut self) {
+        if let Some(mut output) = self.0.stdout.take() {
+            output.read_exact(&mut [0]).unwrap();
+        }
+    }
+
     pub fn cut(self) {
         PowerSwitch::cut_together(vec![self]);
     }
 
     pub fn cut_together(mut switches: Vec<PowerSwitch>) {
+        switches.iter_mut().for_each(PowerSwitch::wait_until_ready);
         switches.iter_mut().for_each(|switch| switch.0.stdin.take().unwrap().write_all(b"!").unwrap());
         assert!(switches.iter_mut().all(|switch| switch.0.wait().unwrap().success()), "the power was not cut");
     }

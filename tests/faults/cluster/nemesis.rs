@@ -29,13 +29,15 @@ pub enum Fault {
     Firewall,
     PowerCut,
     PowerCutOfAll,
+    /// The node is down for so long that it is likely to need a snapshot.
+    Absence,
     Wipe,
 }
 
 use Fault::*;
 
-/// `Wipe` comes last, since it cannot join another fault.
-pub const FAULTS: [Fault; 11] = [
+/// The last two need the other nodes whole, so they cannot join another fault.
+pub const FAULTS: [Fault; 12] = [
     Kill,
     Stop,
     ShortPause,
@@ -46,6 +48,7 @@ pub const FAULTS: [Fault; 11] = [
     Firewall,
     PowerCut,
     PowerCutOfAll,
+    Absence,
     Wipe,
 ];
 
@@ -85,8 +88,9 @@ impl<'a> Nemesis<'a> {
         let promotions = self.nodes.count(&promotion);
         self.strike(fault, victim);
         if is_overlapped {
-            self.linger(0..1500);
-            let (second, first_choice) = (FAULTS[self.random.usize(..FAULTS.len() - 1)], self.random.usize(..3));
+            // A snapshot is soon over.
+            self.linger(if matches!(fault, Absence | Wipe) { 0..400 } else { 0..1500 });
+            let (second, first_choice) = (FAULTS[self.random.usize(..FAULTS.len() - 2)], self.random.usize(..3));
             if let Some(node) = (first_choice..).take(3).map(|it| it % 3).find(|&it| self.nodes.all[it].is_running()) {
                 self.strike(second, node);
                 self.overlaps += 1;
@@ -95,8 +99,12 @@ impl<'a> Nemesis<'a> {
         } else if matches!(fault, ShortPause | PowerCutOfAll) {
             self.linger(50..1200);
         } else {
+            if matches!(fault, LongPause | Partition | PartialPartition | OneWayPartition | Firewall) {
+                // Long enough for a node that misses the leader to call an election.
+                self.linger(1200..1600);
+            }
             self.wait_for_the_majority();
-            self.linger(100..400);
+            self.linger(100..300);
         }
         self.heal();
         if fault == Wipe {
@@ -122,6 +130,12 @@ impl<'a> Nemesis<'a> {
             Firewall => links.into_iter().for_each(|(from, to)| self.nodes.network.drop_calls(from, to)),
             PowerCut => self.nodes.cut_power(&[victim]),
             PowerCutOfAll => self.nodes.cut_power(&[0, 1, 2]),
+            Absence => {
+                self.nodes.all[victim].kill();
+                self.wait_for_the_majority();
+                self.linger(2000..3000);
+                self.nodes.revive(victim);
+            }
             Wipe => {
                 self.nodes.all[victim].kill();
                 // This shows that the others are whole.

@@ -21,7 +21,7 @@ const CONFIG: &str = "
     address-settings.paged.max-size-bytes = '32KiB'
     [cluster]
     secret-file = 'secret'
-    extra-log = '2MiB'";
+    extra-log = '1MiB'";
 
 pub fn stomp_address(node: usize) -> String {
     format!("{}:61613", host(node))
@@ -40,6 +40,7 @@ enum State {
 
 pub struct Node {
     pub broker: Broker,
+    switch: Option<PowerSwitch>,
     volume: Volume,
     state: State,
     earlier_logs: String,
@@ -59,6 +60,7 @@ impl Node {
         let _inside = network.enter(node);
         Node {
             broker: Broker::start_command(command, folder),
+            switch: Some(volume.power_switch_for_later()),
             volume,
             state: State::Running,
             earlier_logs: String::new(),
@@ -131,15 +133,16 @@ impl Nodes {
 
     /// Leaves the nodes down, with what their disks had synced.
     pub fn cut_power(&mut self, victims: &[usize]) {
-        let switches = victims.iter().map(|&node| self.all[node].volume.power_switch()).collect();
+        let switches = victims.iter().map(|&node| self.all[node].switch.take().unwrap()).collect();
         self.assert_none_has_ended();
         PowerSwitch::cut_together(switches);
         // The clients go on for a moment, so a confirm for a write that failed would show as a loss.
         sleep(Duration::from_millis(50));
         victims.iter().for_each(|&node| self.all[node].broker.kill_if_running());
         for &node in victims {
-            self.all[node].volume.restore_power();
-            self.all[node].state = State::Down;
+            let node = &mut self.all[node];
+            node.volume.restore_power();
+            (node.switch, node.state) = (Some(node.volume.power_switch_for_later()), State::Down);
         }
     }
 
