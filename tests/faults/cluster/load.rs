@@ -38,6 +38,7 @@ pub fn clients() -> impl Iterator<Item = &'static str> {
 pub struct Load {
     /// Nothing more is produced, and all is acknowledged.
     is_draining: AtomicBool,
+    is_hushed: AtomicBool,
     is_over: AtomicBool,
     finished_producers: AtomicUsize,
     probes: AtomicU64,
@@ -79,6 +80,11 @@ impl Load {
         Running(self)
     }
 
+    /// Only the probers go on meanwhile.
+    pub fn hush(&self, is_hushed: bool) {
+        self.is_hushed.store(is_hushed, Relaxed);
+    }
+
     pub fn drain(&self) {
         self.is_draining.store(true, Relaxed);
     }
@@ -100,14 +106,21 @@ struct Client<'a> {
 impl<'a> Client<'a> {
     /// Has `session` use one connection after another.
     fn connect_again_and_again(mut self, mut session: impl FnMut(&mut Session<'a>) -> io::Result<()>) {
+        let is_prober = self.role.source == Some(PROBES);
         while !self.load.is_over.load(Relaxed) {
             // A prober outwaits a pause, to be there when an old leader wakes.
-            let patience = if self.role.source == Some(PROBES) { 8000 } else { self.random.u64(1000..4000) };
+            let patience = if is_prober { 8000 } else { self.random.u64(1000..4000) };
             let node = self.random.usize(self.nodes.clone());
             match Connection::open(self.recorder, self.role, node, Duration::from_millis(patience)) {
                 Ok(connection) => {
                     let end = Instant::now() + Duration::from_millis(self.random.u64(patience..2 * patience));
-                    _ = session(&mut Session { connection, load: self.load, end, random: self.random.fork() });
+                    _ = session(&mut Session {
+                        connection,
+                        load: self.load,
+                        is_prober,
+                        end,
+                        random: self.random.fork(),
+                    });
                 }
                 Err(_) => sleep(BEAT),
             }
@@ -200,6 +213,7 @@ impl<'a> Client<'a> {
 struct Session<'a> {
     connection: Connection<'a>,
     load: &'a Load,
+    is_prober: bool,
     /// When the client moves on, so that it does not stay with one node.
     end: Instant,
     random: Rng,
@@ -207,8 +221,14 @@ struct Session<'a> {
 
 impl Session<'_> {
     fn each_beat(&mut self, mut act: impl FnMut(&mut Self) -> io::Result<()>) -> io::Result<()> {
-        while Instant::now() < self.end && !self.load.is_over.load(Relaxed) {
-            act(self)?;
+        while !self.load.is_over.load(Relaxed) {
+            // Even leaving would be durable work, since it counts a delivery.
+            if self.is_prober || !self.load.is_hushed.load(Relaxed) {
+                if Instant::now() > self.end {
+                    break;
+                }
+                act(self)?;
+            }
             self.connection.listen(BEAT)?;
         }
         self.connection.settle()

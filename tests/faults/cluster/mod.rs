@@ -40,7 +40,7 @@ fn survive_faults(nodes: &mut Nodes, recorder: &Recorder) {
     println!("seed {seed}");
     thread::scope(|scope| {
         let _running = load.start(scope, recorder, &mut random);
-        let mut nemesis = Nemesis::new(nodes, recorder, random);
+        let mut nemesis = Nemesis::new(nodes, recorder, &load, random);
         nemesis.run(rounds as usize);
         println!("faults [all, at a leader]: {:?}, of which {} joined another", nemesis.counts, nemesis.overlaps);
         let leader = nodes.leader();

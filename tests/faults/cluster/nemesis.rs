@@ -8,7 +8,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::history::{Recorder, Separation, Time};
-use super::load::{WORKER, clients};
+use super::load::{Load, WORKER, clients};
 use super::nodes::{Nodes, others};
 use crate::support::cluster::NAMES;
 use crate::support::{wait_for, wait_until};
@@ -32,12 +32,16 @@ pub enum Fault {
     /// The node is down for so long that it is likely to need a snapshot.
     Absence,
     Wipe,
+    /// These two strike a leader that has nothing durable under way. That would hold up its other confirms, and so hide
+    /// whether it knows when to stop.
+    QuietPartition,
+    QuietPause,
 }
 
 use Fault::*;
 
-/// The last two need the other nodes whole, so they cannot join another fault.
-pub const FAULTS: [Fault; 12] = [
+/// The last four need a whole cluster, so they cannot join another fault.
+pub const FAULTS: [Fault; 14] = [
     Kill,
     Stop,
     ShortPause,
@@ -50,11 +54,14 @@ pub const FAULTS: [Fault; 12] = [
     PowerCutOfAll,
     Absence,
     Wipe,
+    QuietPartition,
+    QuietPause,
 ];
 
 pub struct Nemesis<'a> {
     nodes: &'a mut Nodes,
     recorder: &'a Recorder,
+    load: &'a Load,
     random: Rng,
     separations: Vec<Separation>,
     /// For each fault, how often it has struck, and how often that was at a leader.
@@ -63,8 +70,8 @@ pub struct Nemesis<'a> {
 }
 
 impl<'a> Nemesis<'a> {
-    pub fn new(nodes: &'a mut Nodes, recorder: &'a Recorder, random: Rng) -> Nemesis<'a> {
-        Nemesis { nodes, recorder, random, separations: Vec::new(), counts: BTreeMap::new(), overlaps: 0 }
+    pub fn new(nodes: &'a mut Nodes, recorder: &'a Recorder, load: &'a Load, random: Rng) -> Nemesis<'a> {
+        Nemesis { nodes, recorder, load, random, separations: Vec::new(), counts: BTreeMap::new(), overlaps: 0 }
     }
 
     /// Every kind of fault comes once before any comes again.
@@ -76,7 +83,11 @@ impl<'a> Nemesis<'a> {
                 self.random.shuffle(&mut deck);
             }
             println!("round {round}");
-            self.play(deck[round % deck.len()], round % 3 == 2);
+            match deck[round % deck.len()] {
+                fault @ (QuietPartition | QuietPause) => self.play_quietly(fault),
+                fault => self.play(fault, round % 3 == 2),
+            }
+            self.wait_for_every_client();
             self.nodes.assert_healthy();
         }
     }
@@ -90,7 +101,7 @@ impl<'a> Nemesis<'a> {
         if is_overlapped {
             // A snapshot is soon over.
             self.linger(if matches!(fault, Absence | Wipe) { 0..400 } else { 0..1500 });
-            let (second, first_choice) = (FAULTS[self.random.usize(..FAULTS.len() - 2)], self.random.usize(..3));
+            let (second, first_choice) = (FAULTS[self.random.usize(..FAULTS.len() - 4)], self.random.usize(..3));
             if let Some(node) = (first_choice..).take(3).map(|it| it % 3).find(|&it| self.nodes.all[it].is_running()) {
                 self.strike(second, node);
                 self.overlaps += 1;
@@ -110,7 +121,18 @@ impl<'a> Nemesis<'a> {
         if fault == Wipe {
             wait_until("the wiped node to get its vote", || self.nodes.count(&promotion) > promotions);
         }
-        self.wait_for_every_client();
+    }
+
+    fn play_quietly(&mut self, fault: Fault) {
+        self.load.hush(true);
+        self.linger(200..300);
+        let leader = self.nodes.leader();
+        self.strike(fault, leader);
+        let since = self.recorder.now();
+        wait_until("another leader to confirm", || self.recorder.has_confirmed(since, |it| it.node != leader));
+        self.linger(200..300);
+        self.heal();
+        self.load.hush(false);
     }
 
     fn strike(&mut self, fault: Fault, victim: usize) {
@@ -123,8 +145,8 @@ impl<'a> Nemesis<'a> {
         match fault {
             Kill => self.nodes.all[victim].kill(),
             Stop => self.nodes.all[victim].stop(),
-            ShortPause | LongPause => self.nodes.all[victim].pause(),
-            Partition => self.nodes.isolate(victim),
+            ShortPause | LongPause | QuietPause => self.nodes.all[victim].pause(),
+            Partition | QuietPartition => self.nodes.isolate(victim),
             PartialPartition => self.nodes.network.cut(victim, others(victim)[usize::from(is_outward)]),
             OneWayPartition => links.into_iter().for_each(|(from, to)| self.nodes.network.drop_packets(from, to)),
             Firewall => links.into_iter().for_each(|(from, to)| self.nodes.network.drop_calls(from, to)),
@@ -144,7 +166,7 @@ impl<'a> Nemesis<'a> {
                 self.nodes.revive(victim);
             }
         }
-        if matches!(fault, ShortPause | LongPause | Partition | OneWayPartition) {
+        if matches!(fault, ShortPause | LongPause | QuietPause | Partition | QuietPartition | OneWayPartition) {
             let (was_leading, from) = (self.nodes.all[victim].is_leading(), self.recorder.now());
             self.separations.push(Separation { node: victim, was_leading, from, until: Time::MAX });
         }
