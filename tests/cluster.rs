@@ -125,7 +125,11 @@ fn a_node_that_was_away_catches_up_by_log_or_by_snapshot() {
         cluster[away].kill();
         cluster[leader].wait_for_log("does not answer");
         cluster[leader].send_all(sends("q", 0..10_000, 1000));
-        cluster[leader].compact();
+        if needs_snapshot {
+            cluster[leader].purge_log()
+        } else {
+            cluster[leader].compact()
+        }
         cluster[away].start_again();
         cluster[leader].wait_for_log("answers again");
         // From here on, nothing is confirmed without it.

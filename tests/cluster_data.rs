@@ -220,7 +220,7 @@ fn a_snapshot_that_is_cut_short_counts_whole_or_not_at_all() {
     cluster[node].kill();
     cluster[leader].wait_for_log("does not answer");
     cluster[leader].send_all(sends("q", PAGED..8000, 1000));
-    cluster[leader].compact();
+    cluster[leader].purge_log();
 
     // As an install leaves it, with some pages moved.
     let half = copy_of(&cluster[node].folder);

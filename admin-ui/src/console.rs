@@ -1,4 +1,4 @@
-//! Serves the web console's files. A release build holds them; a debug build reads them from the source tree.
+//! Serves the web console's files, which the binary holds.
 
 use axum::Router;
 use axum::body::Body;

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::ops::{Index, IndexMut};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use super::{Broker, Folder, wait_for};
+use super::{Broker, Folder, wait_for, wait_until};
 
 pub const SECRET: &str = "a secret that only these nodes know";
 pub const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -85,6 +85,12 @@ impl Broker {
         let log = self.log();
         let last = |text| log.rfind(text);
         self.is_running() && last("leading the cluster") > last("no longer leading").max(last("handing over"))
+    }
+
+    /// For a node with `extra-log = 0` and small journal files. The log goes a little after the checkpoint.
+    pub fn purge_log(&self) {
+        self.compact();
+        wait_until("the log is purged", || self.metric("journal_bytes") < 4e6);
     }
 
     /// For a node that is not running.

@@ -33,12 +33,16 @@ async fn pump(input: &mut (impl AsyncRead + Unpin), output: &mut (impl AsyncWrit
 }
 
 pub async fn send(node: &Node, mut stream: Stream) -> io::Result<SnapshotResponse<Types>> {
+    let reign = node.has_reign.subscribe();
     let (backup, (mut ours, theirs)) = (node.broker.backup().await.map_err(io::Error::other)?, duplex(PIECE));
     let archive = BufWriter::with_capacity(PIECE, SyncIoBridge::new(theirs));
     let writing = spawn_blocking(|| backup.write_to(archive));
     pump(&mut ours, &mut stream).await?;
     match writing.await? {
-        Err(Error::Storage(StorageError::Damage(damage))) => node.log.report(damage),
+        // An engine that has been replaced holds no pages back, so a missing one then says nothing about the disk.
+        Err(Error::Storage(StorageError::Damage(damage))) if reign.has_changed().is_ok_and(|has| !has) => {
+            node.log.report(damage)
+        }
         written => written.map_err(io::Error::other)?,
     }
     timeout(STALL, frames::read(&mut stream)).await?
