@@ -1,6 +1,6 @@
 //! What the clients did and saw, and when.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// Since the start of the test.
@@ -88,7 +88,8 @@ impl Recorder {
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {
-        self.history.lock().unwrap()
+        // It is needed most after a check has failed.
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn begin(&self, operation: Operation) -> Id {
