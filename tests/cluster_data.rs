@@ -275,9 +275,11 @@ fn a_folder_serves_only_the_node_that_it_belongs_to() {
 fn the_tools_read_the_whole_log_but_for_what_another_leader_has_replaced() {
     let mut cluster = grow(lone_folder());
     let [old, first, second] = cluster.roles();
+    cluster[old].subscriber("q", &[("prefetch-count", "1")]).consume(1);
+    cluster[old].wait_for_queue("q", "consumer_count", 0);
+    // Last, since a small send is not written while an earlier batch awaits its majority.
     let mut client = cluster[old].connect();
     client.request_all(sends("q", PAGED..PAGED + 1, 3_000_000));
-    cluster[old].subscriber("q", &[("prefetch-count", "1")]).consume(1);
     [first, second].into_iter().for_each(|node| cluster[node].signal(Signal::KILL));
     client.submit(Frame::send("unsure", "never confirmed"));
     client.expect_error();
