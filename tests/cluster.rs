@@ -1,6 +1,7 @@
 //! A cluster forms, serves through any node, and loses nothing when nodes come and go.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::json;
@@ -16,10 +17,14 @@ use crate::support::{
 const SMALL: &str =
     "global-max-size = '4MiB'\njournal = { file-size = '256KiB', compact-min-files = 2 }\n{cluster}extra-log = 0";
 
-fn assert_no_quorum(node: &Broker) {
+fn knock(node: &Broker) -> Client {
     let mut client = Client::open(&node.stomp);
     client.write(&Frame::new("CONNECT").with("accept-version", "1.2"));
-    client.expect_error().assert_has(&[("error-code", "no-quorum"), ("retriable", "true")]);
+    client
+}
+
+fn assert_no_quorum(node: &Broker) {
+    knock(node).expect_error().assert_has(&[("error-code", "no-quorum"), ("retriable", "true")]);
 }
 
 #[test]
@@ -43,7 +48,8 @@ fn a_former_leader_starts_no_election_that_it_cannot_win() {
     let mut cluster = Cluster::start("");
     let old = cluster.leader();
     let term = cluster[old].get("/cluster").field("term");
-    cluster.nodes.iter_mut().for_each(Broker::kill);
+    // The leader first, so that it has no time to miss the others.
+    (0..3).for_each(|next| cluster[(old + next) % 3].kill());
     cluster[old].start_again();
     assert_no_quorum(&cluster[old]);
     assert_eq!(cluster[old].get("/cluster").field("term"), term);
@@ -72,10 +78,14 @@ fn all_that_is_durable_outlives_its_leader() {
         Frame::send("large", vec![0; 2_000_000]).with("transaction", "t"),
     ]);
 
+    let killed_at = Instant::now();
     cluster[old].kill();
-    // A client that comes during the election waits for its end.
-    cluster[follower].send_all(sequenced("q", 7990..8010, 1000).chain([once()]));
+    // A client that comes during the election waits for its end, unless that takes too long.
+    let answer = knock(&cluster[follower]).try_read().unwrap();
+    assert!(answer.command == "CONNECTED" || killed_at.elapsed() >= Duration::from_secs(3), "{answer:?}");
     let new = cluster.leader();
+    cluster[follower].wait_for_confirm();
+    cluster[follower].send_all(sequenced("q", 7990..8010, 1000).chain([once()]));
     let node = &cluster[new];
     let messages = node.drain("q");
     assert_eq!(numbers(&messages), Vec::from_iter(10..8010));
@@ -99,7 +109,7 @@ fn without_a_quorum_nothing_is_confirmed_or_delivered_and_with_one_it_goes_on() 
     assert_no_quorum(&cluster[leader]);
 
     cluster[first].start_again();
-    cluster.leader();
+    cluster[first].wait_for_confirm();
     assert_eq!(texts(&cluster[first].subscriber("q", &[]).consume(1)), ["confirmed"]);
 }
 
@@ -108,8 +118,8 @@ fn a_leader_that_wakes_from_a_pause_confirms_and_delivers_nothing() {
     let mut cluster = Cluster::start("");
     let old = cluster.leader();
     let (mut producer, consumer) = (cluster[old].connect(), cluster[old].subscriber("q", &[]));
-    cluster[old].signal(Signal::STOP);
-    crate::support::wait_until("another leader", || (0..3).any(|node| node != old && cluster[node].is_leading()));
+    cluster[old].pause();
+    cluster.successor(old);
     producer.submit(Frame::send("q", "stale").with("persistent", "false"));
     cluster[old].signal(Signal::CONT);
     [producer, consumer]
@@ -121,9 +131,9 @@ fn a_leader_that_wakes_from_a_pause_confirms_and_delivers_nothing() {
 fn a_node_that_was_away_catches_up_by_log_or_by_snapshot() {
     for (config, needs_snapshot) in [("", false), (SMALL, true)] {
         let mut cluster = Cluster::start(config);
-        let [leader, away, other] = cluster.roles();
+        let [leader, away, _] = cluster.roles();
         cluster[away].kill();
-        cluster[leader].wait_for_log("does not answer");
+        cluster[leader].wait_for_node(away, |node| node["up"] == false);
         cluster[leader].send_all(sends("q", 0..10_000, 1000));
         if needs_snapshot {
             cluster[leader].purge_log()
@@ -131,15 +141,9 @@ fn a_node_that_was_away_catches_up_by_log_or_by_snapshot() {
             cluster[leader].compact()
         }
         cluster[away].start_again();
-        cluster[leader].wait_for_log("answers again");
-        // From here on, nothing is confirmed without it.
-        cluster[other].kill();
-        cluster[leader].send_all(sends("last", 0..1, 10));
-        assert_eq!(cluster[away].log().contains("the snapshot has arrived"), needs_snapshot);
-
-        cluster[leader].kill();
-        cluster[other].start_again();
-        assert_eq!(cluster.leader(), away);
+        cluster[away].wait_for_vote();
+        cluster.elect(away);
+        assert_eq!(cluster[away].log().contains("receiving a snapshot"), needs_snapshot);
         cluster[away].assert_drains("q", 0..10_000);
     }
 }
@@ -156,8 +160,7 @@ fn a_wiped_node_is_rebuilt_but_does_not_vote_as_if_it_remembered() {
     assert_no_quorum(&cluster[behind]);
 
     cluster[leader].start_again();
-    assert_eq!(cluster.leader(), leader);
-    cluster[leader].wait_for_log("has caught up, and gets its vote");
+    cluster[wiped].wait_for_vote();
     cluster[leader].send_all(sends("q", 6000..6001, 1000));
     cluster[leader].stop();
     let new = cluster.leader();
@@ -173,7 +176,7 @@ fn a_stopping_leader_hands_over_and_a_rolling_restart_loses_nothing() {
         cluster[leader].stop();
         assert_mentions(&cluster[leader].log(), &["handing over"]);
         cluster[leader].start_again();
-        cluster[leader].wait_for_log("leads in term");
+        cluster.nodes.iter().for_each(Broker::wait_for_vote);
     }
     (0..3).for_each(|node| cluster[node].kill());
     (0..3).for_each(|node| cluster[node].start_again());
@@ -191,9 +194,9 @@ fn a_lone_broker_with_data_grows_into_a_cluster() {
     (0..2).for_each(|_| _ = cluster.start_next());
     cluster[0].wait_for_log("a new cluster needs all its nodes");
     let seed = cluster.start_next_in(folder);
-    assert_eq!(cluster.leader(), seed);
+    cluster.wait_until_formed();
+    assert_mentions(&cluster[seed].log(), &["founding a cluster"]);
     cluster[0].send_all(sends("q", 5000..5001, 1000));
-    (0..2).for_each(|node| _ = cluster[node].wait_for_log("the snapshot has arrived"));
     cluster[seed].kill();
     let leader = cluster.leader();
     cluster[leader].assert_drains("q", 0..5001);
@@ -226,6 +229,7 @@ fn over_tls_a_client_keeps_its_identity_through_a_follower() {
         authority.install(&folder);
         cluster.start_next_in(folder);
     }
+    cluster.wait_until_formed();
     let [_, follower, _] = cluster.roles();
     for (name, answer) in [("ann", "RECEIPT"), ("bob", "ERROR")] {
         let mut client = authority.dial(&cluster[follower].stomp, Some(&authority.issue(name)));

@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::cluster::{Cluster, peer_address};
+use crate::support::cluster::{Cluster, NAMES, peer_address};
 use crate::support::{Broker, Folder, Frame, assert_mentions, numbered, numbers, run, sends, spillway, wait_until};
 
 const CONFIG: &str = "journal = { file-size = '256KiB', compact-min-files = 0 }\n\
@@ -86,7 +85,7 @@ fn grow(seed: Folder) -> Cluster {
     let mut cluster = Cluster::plan(3, CONFIG);
     cluster.start_next_in(seed);
     (1..3).for_each(|_| _ = cluster.start_next());
-    (1..3).for_each(|node| _ = cluster[node].wait_for_log("the snapshot has arrived"));
+    cluster.wait_until_formed();
     cluster
 }
 
@@ -99,23 +98,11 @@ fn journal_two(leader: &Broker, node: &Broker, first: u64) {
 }
 
 /// Starts a damaged node while the others have a leader. Returns once it votes again.
-fn rebuild(cluster: &mut Cluster, leader: usize, node: usize, file: &str) {
-    let promotions = |leader: &Broker| leader.log().matches("has caught up, and gets its vote").count();
-    let before = promotions(&cluster[leader]);
+fn rebuild(cluster: &mut Cluster, node: usize, file: &str) {
+    cluster.leader();
     cluster[node].start_again();
     assert_mentions(&cluster[node].log(), &[file, "moved the damaged files"]);
-    wait_until("its vote", || promotions(&cluster[leader]) > before);
-    // The change of members takes two entries.
-    (0..2).for_each(|_| cluster[leader].send_all(sends("other", 0..1, 10)));
-}
-
-/// Leaves no other node that could lead.
-fn elect(cluster: &mut Cluster, [leader, node, other]: [usize; 3]) {
-    cluster[other].kill();
-    cluster[leader].send_all(sends("other", 0..1, 10));
-    cluster[leader].kill();
-    cluster[other].start_again();
-    assert_eq!(cluster.leader(), node);
+    cluster[node].wait_for_vote();
 }
 
 #[track_caller]
@@ -128,15 +115,15 @@ fn assert_holds(broker: &Broker, end: u64) {
 fn a_damaged_node_says_so_and_is_rebuilt_from_its_peers() {
     let rebuild_after_each_harm = |part| {
         let mut cluster = grow(lone_folder());
-        let (roles @ [leader, node, _], mut next) = (cluster.roles(), PAGED);
+        let ([leader, node, _], mut next) = (cluster.roles(), PAGED);
         for how in harms_found_at_start(part) {
             journal_two(&cluster[leader], &cluster[node], next);
             cluster[node].kill();
             let file = harm(&cluster[node].folder, part, how, next);
-            rebuild(&mut cluster, leader, node, &file);
+            rebuild(&mut cluster, node, &file);
             next += 2;
         }
-        elect(&mut cluster, roles);
+        cluster.elect(node);
         assert_holds(&cluster[node], next);
     };
     std::thread::scope(|scope| {
@@ -207,18 +194,17 @@ fn a_leader_that_reads_a_damaged_page_leaves_its_clients_to_the_others() {
     assert_eq!(cluster[old].wait_for_exit().code(), Some(1));
     assert_mentions(&cluster[old].log(), &[&file]);
 
-    let new = cluster.leader();
-    rebuild(&mut cluster, new, old, &file);
-    elect(&mut cluster, [new, old, 3 - new - old]);
+    rebuild(&mut cluster, old, &file);
+    cluster.elect(old);
     assert_holds(&cluster[old], PAGED);
 }
 
 #[test]
 fn a_snapshot_that_is_cut_short_counts_whole_or_not_at_all() {
     let mut cluster = grow(lone_folder());
-    let roles @ [leader, node, _] = cluster.roles();
+    let [leader, node, _] = cluster.roles();
     cluster[node].kill();
-    cluster[leader].wait_for_log("does not answer");
+    cluster[leader].wait_for_node(node, |node| node["up"] == false);
     cluster[leader].send_all(sends("q", PAGED..8000, 1000));
     cluster[leader].purge_log();
 
@@ -247,7 +233,7 @@ fn a_snapshot_that_is_cut_short_counts_whole_or_not_at_all() {
     assert_mentions(&cluster[node].folder.data("verify").success(), &["with 8000 messages"]);
     // A send now waits for the snapshot, so the snapshot must not wait for the send.
     cluster[node].start_again();
-    elect(&mut cluster, roles);
+    cluster.elect(node);
     assert!(!cluster[node].log().contains("damaged"));
     assert_holds(&cluster[node], 8000);
 }
@@ -277,26 +263,26 @@ fn the_tools_read_the_whole_log_but_for_what_another_leader_has_replaced() {
     let [old, first, second] = cluster.roles();
     cluster[old].subscriber("q", &[("prefetch-count", "1")]).consume(1);
     cluster[old].wait_for_queue("q", "consumer_count", 0);
+    // The send must come within the lease that the last follower leaves, so little may lie between the two.
+    cluster[first].kill();
     // Last, since a small send is not written while an earlier batch awaits its majority.
     let mut client = cluster[old].connect();
     client.request_all(sends("q", PAGED..PAGED + 1, 3_000_000));
-    [first, second].into_iter().for_each(|node| cluster[node].signal(Signal::KILL));
+    cluster[second].pause();
     client.submit(Frame::send("unsure", "never confirmed"));
     client.expect_error();
     wait_until("it to be written", || find(&cluster[old].folder, "data/journal", b"never confirmed").is_some());
-    cluster[old].kill();
+    [old, second].into_iter().for_each(|node| cluster[node].kill());
     let (folder, before) = (&cluster[old].folder, cluster[old].folder.files("data"));
-    assert_mentions(&folder.data("print").success(), &["the log of the node \"a\"", "\"unsure\"", "1000 messages"]);
+    let title = format!("the log of the node {:?}", NAMES[old]);
+    assert_mentions(&folder.data("print").success(), &[&title, "\"unsure\"", "1000 messages"]);
     assert_mentions(&folder.data("verify").success(), &["intact, with 1001 messages"]);
     assert_mentions(&folder.data("repair").success(), &["nothing was changed", "data restore"]);
     let imported = Folder::new("");
     assert_mentions(&imported.data_with_input("import", &folder.data("export").success()).success(), &["1001"]);
     assert!(folder.files("data") == before);
 
-    for node in [first, second] {
-        cluster[node].kill_if_running();
-        cluster[node].start_again();
-    }
+    [first, second].into_iter().for_each(|node| cluster[node].start_again());
     let new = cluster.leader();
     cluster[old].start_again();
     journal_two(&cluster[new], &cluster[old], PAGED + 1);
@@ -318,6 +304,7 @@ fn a_survivor_or_a_backup_becomes_a_lone_broker_and_can_found_a_cluster() {
     cluster[leader].send_all(sends("q", PAGED..2000, 1000));
     [leader, survivor].into_iter().for_each(|node| cluster[node].kill());
     let folder = copy_of(&cluster[survivor].folder);
+    drop(cluster);
     assert_mentions(&folder.data("restore").success(), &["as a lone broker"]);
     let seed = copy_of(&folder);
     let lone = folder.start();
@@ -327,8 +314,8 @@ fn a_survivor_or_a_backup_becomes_a_lone_broker_and_can_found_a_cluster() {
     assert!(messages[2000].header("offset").parse::<u64>().unwrap() > 1 << 40);
 
     let mut cluster = grow(seed);
-    let roles @ [_, node, _] = cluster.roles();
-    elect(&mut cluster, roles);
+    let [_, node, _] = cluster.roles();
+    cluster.elect(node);
     assert_holds(&cluster[node], 2000);
 }
 

@@ -72,7 +72,7 @@ impl Node {
             return Err(Code::LimitExceeded.because(format!("a cluster may have at most {MAX_NODES} nodes")));
         }
         tracing::info!(
-            "node {name:?} is {}, and gets its vote once it has caught up",
+            "node {name:?} is {}, so it must catch up before it votes",
             if namesakes.is_empty() { "new" } else { "empty" }
         );
         let unfinished = namesakes.into_iter().filter(|&id| !is_voter(&metrics, id)).collect();
@@ -127,10 +127,11 @@ impl Node {
         for (&id, member) in metrics.membership_config.nodes() {
             let mut namesakes = named(&metrics, &member.name);
             if !is_voter(&metrics, id) && self.has_caught_up(&metrics, id) {
-                tracing::info!("node {:?} has caught up, and gets its vote", member.name);
                 namesakes.remove(&id);
                 let promotion = ChangeMembers::AddVoterIds([id].into());
-                return change(raft, ChangeMembers::Batch(vec![promotion, removal(namesakes)])).await;
+                change(raft, ChangeMembers::Batch(vec![promotion, removal(namesakes)])).await?;
+                tracing::info!("node {:?} has caught up, and has its vote", member.name);
+                return Ok(());
             }
             // It may have come back without its data, and so under another id.
             if !namesakes.iter().any(|&id| is_heard(&metrics, id))

@@ -71,7 +71,7 @@ impl Node {
 
     pub fn own_status(&self) -> Status {
         let leader = self.leader.borrow().known.as_ref().map(|leader| leader.member.name.clone());
-        let (metrics, mut nodes) = (self.metrics(), BTreeMap::new());
+        let (metrics, is_serving, mut nodes) = (self.metrics(), self.is_serving(), BTreeMap::new());
         let of = |member, role, up, lag| {
             let member = self.settings.current(member).clone();
             NodeStatus {
@@ -87,7 +87,9 @@ impl Node {
         for (metrics, (&id, member)) in
             metrics.iter().flat_map(|all| all.membership_config.nodes().map(move |one| (all, one)))
         {
-            let role = match metrics.membership_config.voter_ids().any(|voter| voter == id) {
+            // A vote counts once its change is complete, and only a leader is sure to know that.
+            let settled = if is_serving { &metrics.committed_membership_config } else { &metrics.membership_config };
+            let role = match settled.get_joint_config().iter().all(|voters| voters.contains(&id)) {
                 false => Role::Learner,
                 true if leader.as_ref() == Some(&member.name) => Role::Leader,
                 true => Role::Follower,
@@ -95,7 +97,7 @@ impl Node {
             let lacking = metrics
                 .last_log_index
                 .map(|last| matched(metrics, id).map_or(last + 1, |has| last.saturating_sub(has)));
-            let node = of(member, role, is_heard(metrics, id), lacking.filter(|_| self.is_serving()));
+            let node = of(member, role, is_heard(metrics, id), lacking.filter(|_| is_serving));
             // A learner stands for the voter of its name that has lost its data.
             if role == Role::Learner || !nodes.contains_key(&member.name) {
                 nodes.insert(member.name.clone(), node);

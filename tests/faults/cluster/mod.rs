@@ -125,10 +125,11 @@ fn the_old_leader_that_starts_alone_serves_nobody_and_then_takes_the_others_hist
 
     nodes.network.heal();
     nodes.all[old].broker.wait_for_log("leads in term");
-    wait_until("it to be ready", || nodes.all[old].broker.http("GET", "/readyz", &[], "").status == 200);
+    nodes.all[old].broker.wait_for_readiness(200);
     // Only the two that confirm this can lead next, so the old leader must show its own copy.
     let leader = nodes.leader();
     let (kept, behind) = if leader == first { (first, second) } else { (second, first) };
+    nodes.all[old].broker.wait_for_vote();
     nodes.all[behind].kill();
     nodes.all[kept].broker.send_all(sends("q", 300..301, 100));
     nodes.all[kept].kill();

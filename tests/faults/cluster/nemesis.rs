@@ -10,7 +10,6 @@ use fastrand::Rng;
 use super::history::{Recorder, Separation, Time};
 use super::load::{Load, WORKER, clients};
 use super::nodes::{Nodes, others};
-use crate::support::cluster::NAMES;
 use crate::support::{wait_for, wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -95,8 +94,6 @@ impl<'a> Nemesis<'a> {
     fn play(&mut self, fault: Fault, is_overlapped: bool) {
         let leader = self.nodes.leader();
         let victim = (leader + self.random.choice([0, 0, 0, 0, 1, 2]).unwrap()) % 3;
-        let promotion = format!("node {:?} has caught up", NAMES[victim]);
-        let promotions = self.nodes.count(&promotion);
         self.strike(fault, victim);
         if is_overlapped {
             // A snapshot is soon over.
@@ -119,7 +116,7 @@ impl<'a> Nemesis<'a> {
         }
         self.heal();
         if fault == Wipe {
-            wait_until("the wiped node to get its vote", || self.nodes.count(&promotion) > promotions);
+            self.nodes.all[victim].broker.wait_for_vote();
         }
     }
 

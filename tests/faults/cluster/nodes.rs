@@ -4,7 +4,7 @@ use std::fs;
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::process::{Signal, WaitOptions, waitpid};
+use rustix::process::Signal;
 
 use super::network::{Network, PEER_PORT, host};
 use crate::support::cluster::{NAMES, SECRET};
@@ -92,11 +92,8 @@ impl Node {
         self.state = State::Down;
     }
 
-    /// Returns once all its threads stand still.
     pub fn pause(&mut self) {
-        self.broker.signal(Signal::STOP);
-        let (_, status) = waitpid(Some(self.broker.pid()), WaitOptions::UNTRACED).unwrap().unwrap();
-        assert!(status.stopped(), "the broker ended by itself");
+        self.broker.pause();
         self.state = State::Paused;
     }
 
@@ -116,7 +113,9 @@ pub struct Nodes {
 impl Nodes {
     pub fn start() -> Nodes {
         let network = Network::new();
-        Nodes { all: [0, 1, 2].map(|node| Node::start(node, &network)), network }
+        let nodes = Nodes { all: [0, 1, 2].map(|node| Node::start(node, &network)), network };
+        nodes.all.iter().for_each(|node| node.broker.wait_until_joined());
+        nodes
     }
 
     #[track_caller]

@@ -28,6 +28,22 @@ final class Cluster implements AutoCloseable {
         for (int node = 0; node < 3; node++) {
             nodes.add(new Broker(config + "node = 'n%d'\n".formatted(node), addresses.get(node)));
         }
+        awaitAll();
+    }
+
+    /** A node is ready before it has joined. Until it has, the loss of another may be that of the quorum. */
+    void awaitAll() throws Exception {
+        for (var node : nodes) {
+            Wait.until("every node to follow", () -> isFollowing(node));
+        }
+    }
+
+    /** It knows a leader, which hears all the nodes. */
+    private static boolean isFollowing(Broker node) throws Exception {
+        var status = node.get("cluster");
+        return !status.get("leader").isJsonNull()
+                && status.getAsJsonArray("nodes").asList().stream()
+                        .allMatch(it -> it.getAsJsonObject().get("up").getAsBoolean());
     }
 
     /** Waits until there is one. */

@@ -51,6 +51,7 @@ class ClusterTest extends JmsCase {
                 ending.accept(leader);
                 flow.run();
                 leader.start();
+                cluster.awaitAll();
             }
             done = true;
             Wait.finish(producing);
@@ -81,6 +82,7 @@ class ClusterTest extends JmsCase {
             expectOnly(subscriber, "left", "later");
             tx.commit();
             leader.start();
+            cluster.awaitAll();
         }
 
         url = cluster.follower().url();
