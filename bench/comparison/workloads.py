@@ -189,6 +189,7 @@ SLOW_DISK = tuple(
     Workload(f"slow-disk-{name}", title, shape, on_both("spillway+slow"))
     for name, title, shape in (
         ("lone", "1 producer awaiting each confirm", LONE),
+        ("four", "4 producers awaiting each confirm", Shape(in_flight=1)),
         ("hundred", "100 producers awaiting each confirm", HUNDRED),
         ("window", "4 producers × 256 in flight", Shape()),
         ("deep", "4 producers × 4,096 in flight", Shape(in_flight=4096)),

@@ -16,8 +16,9 @@ use crate::buffers::{Buffers, OWN};
 use crate::intake::Intake;
 use crate::outlet::Outlet;
 
-/// The most that one system call moves.
-pub const IO_SIZE: usize = 256 * 1024;
+/// The most that one system call writes, and reads. A burst that is read whole takes fewer syncs and wake-ups.
+pub const WRITE_SIZE: usize = 256 * 1024;
+const READ_SIZE: usize = 384 * 1024;
 /// How long a closing connection waits for its client. Closing with unread input could lose the last frame.
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -45,7 +46,7 @@ pub trait Protocol {
     fn deadline(&self) -> Option<Instant>;
     fn on_deadline(&mut self, now: Instant);
     fn has_output(&self) -> bool;
-    /// Appends about [`IO_SIZE`] at most.
+    /// Appends about [`WRITE_SIZE`] at most.
     fn write_output(&mut self, out: &mut Vec<u8>, now: Instant);
     /// Nothing more will happen once the output has been written.
     fn is_finished(&self) -> bool;
@@ -141,7 +142,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Connection<S, P> {
 
     /// A client that reads no answers may still finish the frame for which it has a share.
     fn wanted(&mut self, now: Instant) -> usize {
-        let room = if self.can_read { self.protocol.input_room(now).min(IO_SIZE) } else { 0 };
+        let room = if self.can_read { self.protocol.input_room(now).min(READ_SIZE) } else { 0 };
         match self.outlet.is_backed_up() {
             false => room,
             true if self.intake.has_share() && self.held() >= OWN => room.min(OWN),

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use spillway_journal::{Batch, Journal, disk};
 
+use super::gathering::{Asker, Gathering};
 use super::log::Log;
 use super::{Call, Engine, Histogram, SessionId};
 use crate::Event;
@@ -38,6 +39,7 @@ struct Proposals {
     events: Vec<(SessionId, Event)>,
     calls: Vec<Call>,
     is_awaited: bool,
+    askers: Vec<Asker>,
 }
 
 impl Proposals {
@@ -64,6 +66,9 @@ pub struct Commit {
     /// Durable records that grow with the open batch, and end it.
     pub trailer: Vec<Record>,
     lazy_until: Option<Duration>,
+    gathering: Gathering,
+    /// The open batch is awaited, and waits itself for more clients.
+    held_until: Option<Duration>,
     closed: VecDeque<(Proposals, Batch)>,
     /// With the time at which the write began, if one was needed.
     started: VecDeque<(Proposals, Option<Duration>)>,
@@ -87,6 +92,8 @@ impl Commit {
             is_last_unencoded: false,
             trailer: Vec::new(),
             lazy_until: None,
+            gathering: Gathering::default(),
+            held_until: None,
             closed: VecDeque::new(),
             started: VecDeque::new(),
             spare: Proposals::default(),
@@ -135,6 +142,11 @@ impl Commit {
         self.open.is_awaited = true;
     }
 
+    /// A session has sent what it awaits a confirm for.
+    pub fn on_request(&mut self, session: SessionId, now: Duration) {
+        self.open.askers.push(self.gathering.on_request(session, now));
+    }
+
     /// Tells a session something once everything proposed so far is durable.
     #[inline]
     pub fn tell(&mut self, session: SessionId, event: Event) {
@@ -160,7 +172,7 @@ impl Commit {
     fn close(&mut self) {
         std::mem::take(&mut self.trailer).into_iter().for_each(|record| self.propose(record, true));
         self.encode_last();
-        self.lazy_until = None;
+        (self.lazy_until, self.held_until) = (None, None);
         let proposals = std::mem::replace(&mut self.open, std::mem::take(&mut self.spare));
         self.closed.push_back((proposals, std::mem::replace(&mut self.open_bytes, self.log.new_batch())));
     }
@@ -191,7 +203,7 @@ impl Commit {
         !self.open.is_empty()
             && self.closed.is_empty()
             && self.started.is_empty()
-            && (self.open.is_awaited || self.lazy_until.is_none())
+            && if self.open.is_awaited { self.held_until.is_none() } else { self.lazy_until.is_none() }
     }
 
     pub fn is_in_lockstep(&self, now: Duration) -> bool {
@@ -204,7 +216,7 @@ impl Commit {
 
     pub fn deadline(&self) -> Option<Duration> {
         let seal = (!self.log.is_sealed() && self.log.has_room()).then(|| self.last_write + SEAL_AFTER);
-        self.lazy_until.or(seal).filter(|_| self.started.is_empty() && self.closed.is_empty())
+        self.held_until.or(self.lazy_until).or(seal).filter(|_| self.started.is_empty() && self.closed.is_empty())
     }
 
     fn should_close(&mut self, now: Duration) -> bool {
@@ -218,7 +230,11 @@ impl Commit {
             self.crowded_until = now + CROWDED_FOR;
         }
         match self.log.in_flight() {
-            0 => self.open.is_awaited || *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now,
+            0 if self.open.is_awaited => {
+                self.held_until = self.gathering.holds_until(now).filter(|_| self.open_bytes.len() < OVERLAP_FROM);
+                self.held_until.is_none()
+            }
+            0 => *self.lazy_until.get_or_insert(now + LAZY_DELAY) <= now,
             writes => writes < MAX_WRITES && self.open_bytes.len() >= OVERLAP_FROM,
         }
     }
@@ -255,10 +271,12 @@ impl Commit {
     }
 
     fn poll_committed(&mut self, context: &mut Context, now: Duration) -> io::Result<Option<Proposals>> {
-        if let Some(&(_, Some(began))) = self.started.front() {
+        if let Some(&(ref written, Some(began))) = self.started.front() {
             let Poll::Ready(()) = self.log.poll_durable(context)? else { return Ok(None) };
+            let sync = now.saturating_sub(began);
             self.last_sync = now;
-            self.counts.syncs.record(now.saturating_sub(began).as_micros() as u64);
+            self.counts.syncs.record(sync.as_micros() as u64);
+            self.gathering.on_written(&written.askers, &self.open.askers, sync, now);
         }
         Ok(self.started.pop_front().map(|(proposals, _)| proposals))
     }
@@ -303,6 +321,7 @@ impl Engine {
         for call in proposals.calls.drain(..) {
             call(self);
         }
+        proposals.askers.clear();
         self.sessions.should_retry = true;
         self.commit.spare = Proposals { is_awaited: false, ..proposals };
     }

@@ -17,6 +17,7 @@ mod disk_space;
 mod dispatch;
 mod file_settings;
 mod following;
+mod gathering;
 mod histogram;
 mod housekeeping;
 mod idempotence;

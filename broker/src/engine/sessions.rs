@@ -217,6 +217,9 @@ impl Engine {
                 session.unwritten.remove(taken);
                 engine.resume_starved(session);
             }
+            if requests.last().is_some_and(|request| request.is_awaited) && session.lines.is_empty() {
+                engine.commit.on_request(id, engine.now.steady);
+            }
             for request in requests {
                 if !session.is_refused {
                     engine.enter_line(session, request);

@@ -12,7 +12,7 @@ use super::convert::Marks;
 use super::links::Kind;
 use super::{Amqp, ChannelId, LinkId, convert};
 use crate::delivering::{ChunkReader, finish, settlement};
-use crate::driver::IO_SIZE;
+use crate::driver::WRITE_SIZE;
 use crate::timers::epoch_ms;
 
 pub struct Consumer {
@@ -163,10 +163,10 @@ impl Amqp {
         // Settles a run of deliveries that are sent settled.
         let mut automatic = None;
         self.epoch_ms = if self.ready.is_empty() { self.epoch_ms } else { epoch_ms() };
-        while self.output.len() < IO_SIZE
+        while self.output.len() < WRITE_SIZE
             && let Some(id) = self.ready.pop_front()
         {
-            while self.output.len() < IO_SIZE && !self.is_mute && self.write_next(id, &mut automatic) {}
+            while self.output.len() < WRITE_SIZE && !self.is_mute && self.write_next(id, &mut automatic) {}
             if let Some(channel) = self.channels.get_mut(&id) {
                 channel.is_ready = false;
                 // rhea does not look at its window after an unfinished delivery, but does after a flow.

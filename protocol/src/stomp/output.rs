@@ -10,7 +10,7 @@ use spillway_wire::stomp::FrameWriter;
 
 use super::{Phase, State, Subscription, convert};
 use crate::delivering::{ChunkReader, finish, settlement};
-use crate::driver::IO_SIZE;
+use crate::driver::WRITE_SIZE;
 
 /// The id of the frame that ends a browse. A client that acknowledges every frame may acknowledge it too.
 pub const END_OF_BROWSING: &str = "end";
@@ -116,10 +116,10 @@ impl State {
             return;
         }
         out.append(&mut self.output.frames);
-        self.output.frames.shrink_to(IO_SIZE / 16);
+        self.output.frames.shrink_to(WRITE_SIZE / 16);
         // Automatic acknowledgements are cumulative, so one covers a run of deliveries to a subscription.
         let mut last_automatic: Option<(SubscriptionId, Op)> = None;
-        while out.len() < IO_SIZE
+        while out.len() < WRITE_SIZE
             && !self.output.is_streaming()
             && let Some(outgoing) = self.output.deliveries.pop_front()
         {
