@@ -192,7 +192,9 @@ fn a_leader_that_reads_a_damaged_page_leaves_its_clients_to_the_others() {
     consumer.write(&Frame::subscribe("q", "client-individual").with("prefetch-count", PAGED));
     while consumer.try_read().is_ok_and(|frame| frame.command == "MESSAGE") {}
     assert_eq!(cluster[old].wait_for_exit().code(), Some(1));
-    assert_mentions(&cluster[old].log(), &[&file]);
+    let log = cluster[old].log();
+    assert_mentions(&log, &[&file, "while the others have a leader"]);
+    assert!(!log.contains("from a backup"), "{log}");
 
     rebuild(&mut cluster, old, &file);
     cluster.elect(old);

@@ -5,14 +5,16 @@
 
 use std::io::{self, Read};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Instant;
 
 use bytes::Bytes;
 use spillway_journal::disk::Disk;
 use spillway_journal::{Damage, Position, StorageError, Usage};
 use spillway_paging::Store;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
+pub use crate::engine::PendingBackup;
 use crate::engine::{Engine, Inheritance};
 use crate::offline::{self, Error};
 use crate::state::State;
@@ -34,6 +36,8 @@ pub enum Step {
     Entry { mark: Bytes, records: Option<Bytes> },
     /// Every entry of earlier leaders has come.
     Lead(Box<dyn Reign>),
+    /// For a node that needs a snapshot. A [`Broker`] is not heard during a recovery, which may need that node's answers.
+    BackUp(oneshot::Sender<PendingBackup>),
 }
 
 pub trait Reign: Send {
@@ -48,6 +52,31 @@ pub trait SharedLog: Send + Sync {
     fn usage(&self) -> Usage;
     /// A checkpoint with this mark is durable.
     fn on_checkpoint(&self, mark: &[u8]);
+    /// `waker` is woken when that changes.
+    fn room(&self, waker: &Waker) -> Room;
+    fn ration(&self, ration: Ration);
+}
+
+/// How the log's journal is off for disk space.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Room {
+    #[default]
+    Enough,
+    /// There was no space for its next file.
+    Short,
+    /// It can write nothing without that file.
+    Exhausted,
+}
+
+/// How much of the disk the log may take. The engine says, since it has the reserve.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Ration {
+    #[default]
+    Ample,
+    /// Small files, and nothing that is kept only for other nodes.
+    Sparing,
+    /// No new file, since a checkpoint has first call on the reserve.
+    Nothing,
 }
 
 /// What outlasts an engine, so that a [`Broker`] works with each in turn.
@@ -105,6 +134,8 @@ pub fn inspect(disk: &dyn Disk) -> Result<Outline, StorageError> {
 fn check_pages(disk: &dyn Disk, store: &mut Store) -> Result<(), StorageError> {
     // The checkpoint may have been renamed without a sync. Its predecessor needs what goes from here on.
     disk.sync_folder("")?;
+    // The node stops for it, and has another remedy than a lone broker.
+    store.log_no_damage();
     store.check_page_sizes(disk)?;
     store.first_damage().cloned().map_or(Ok(()), |damage| Err(damage.into()))
 }
@@ -152,6 +183,13 @@ pub fn receive_snapshot(disk: &dyn Disk, archive: impl Read) -> Result<Vec<u8>, 
     })?;
     let mark = Checkpoint::read(disk, &*disk.open(ARRIVED)?)?.mark;
     mark.ok_or_else(|| Error::Invalid("the snapshot is not that of a cluster".into()))
+}
+
+/// What the folder's own pages take.
+pub fn page_bytes(disk: &dyn Disk) -> io::Result<u64> {
+    // One may go meanwhile.
+    let size = |page: &String| disk.open(&format!("{}/{page}", spillway_paging::FOLDER)).and_then(|file| file.size());
+    Ok(disk.list(spillway_paging::FOLDER)?.iter().flat_map(size).sum())
 }
 
 pub(crate) fn has_chosen_snapshot(disk: &dyn Disk) -> io::Result<bool> {

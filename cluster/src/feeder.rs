@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use spillway_broker::replica::{Reign, Replica, Step};
+use spillway_broker::replica::{PendingBackup, Reign, Replica, Step};
 use spillway_journal::StorageError;
 use spillway_journal::disk::Disk;
 use tokio::runtime::Handle;
@@ -23,6 +23,7 @@ type Rework = Box<dyn FnOnce(&dyn Disk) -> Result<(), StorageError> + Send>;
 enum Order {
     Apply(Vec<Entry>),
     Lead(LogId, Box<dyn Reign>),
+    BackUp(oneshot::Sender<PendingBackup>),
     /// Ends a leading engine, and is answered before its successor has started.
     Depose,
     /// Changes the checkpoint while no engine runs.
@@ -67,6 +68,12 @@ impl Feeder {
     /// `start` is the entry that began the reign. If another leader's has followed it, the reign is dropped.
     pub async fn lead(&self, start: LogId, reign: impl Reign + 'static) -> io::Result<()> {
         self.order(Order::Lead(start, Box::new(reign))).await
+    }
+
+    pub async fn back_up(&self) -> io::Result<PendingBackup> {
+        let (reply, pending) = oneshot::channel();
+        self.order(Order::BackUp(reply)).await?;
+        pending.await.map_err(|_| io::Error::other("the engine has been replaced"))
     }
 
     pub async fn depose(&self) -> io::Result<()> {
@@ -139,6 +146,7 @@ impl Task {
                     // Until the engine has taken it, it would turn clients away.
                     _ = engine.steps.reserve_many(STEPS_AHEAD).await;
                 }
+                Order::BackUp(reply) => _ = engine.steps.send(Step::BackUp(reply)).await,
                 Order::Depose if engine.reign.is_some() => {
                     let replica = engine.end().await?;
                     _ = reply.send(());

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -11,10 +11,10 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::impls::ProgressResponder;
 use spillway_broker::replica;
 use tokio::sync::mpsc;
-use tokio::time::{interval, timeout};
+use tokio::time::{interval, sleep, timeout};
 
 use crate::node::Node;
-use crate::timing::{GIVE_UP, HAND_OVER, LEASE, LOOK_EVERY};
+use crate::timing::{GIVE_UP, HAND_OVER, LEASE, LOOK_EVERY, STANDSTILL};
 use crate::types::{LogId, NodeId, Proposal, Raft};
 
 struct Reign {
@@ -57,7 +57,7 @@ pub async fn lead_when_elected(node: Arc<Node>, raft: Raft) -> io::Result<()> {
             _ = resigning.wait_for(|holds| *holds > 0) => None,
         };
         let Some(start) = start else {
-            tokio::time::sleep(LOOK_EVERY).await;
+            sleep(LOOK_EVERY).await;
             continue;
         };
         let (proposals, receiver) = mpsc::unbounded_channel();
@@ -70,6 +70,27 @@ pub async fn lead_when_elected(node: Arc<Node>, raft: Raft) -> io::Result<()> {
         }
         node.feeder.depose().await?;
         node.has_reign.send_replace(false);
+    }
+}
+
+/// A node whose disk is full may have the whole log and be unable to apply it. Its heartbeats would keep the others waiting.
+pub async fn hand_over_when_stuck(node: Arc<Node>, raft: Raft) {
+    let (mut fed, mut moved_at) = (node.feeder.fed(), Instant::now());
+    loop {
+        sleep(STANDSTILL / 10).await;
+        let metrics = raft.metrics().borrow_watched().clone();
+        let awaits_engine = raft.is_leader()
+            && !*node.has_reign.borrow()
+            && metrics.last_log_index.is_some_and(|last| last < node.log.committed());
+        if fed.borrow_and_update().has_changed() || !awaits_engine {
+            moved_at = Instant::now();
+        } else if moved_at.elapsed() >= STANDSTILL
+            && let Some(successor) = node.next_in_turn(&metrics)
+        {
+            tracing::warn!("elected, but unable to apply the log, as on a full disk; passing the lead on");
+            Resignation::new(&node).hand_over(&raft, successor).await;
+            moved_at = Instant::now();
+        }
     }
 }
 

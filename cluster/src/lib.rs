@@ -33,7 +33,7 @@ pub use node::Setup;
 pub use offline::open_log;
 pub use settings::Settings;
 use spillway_broker::{Broker, Code, Failure, Refusal};
-use spillway_journal::StorageError;
+use spillway_journal::{Damage, StorageError};
 pub use status::{NodeStatus, Role, Status};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
@@ -54,7 +54,13 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]
-    Io(#[from] io::Error),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Error {
+        error.downcast::<Damage>().map_or_else(Error::Io, Error::from)
+    }
 }
 
 impl From<StorageError> for Error {

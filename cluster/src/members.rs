@@ -101,6 +101,13 @@ impl Node {
         others.max_by_key(|&id| matched(metrics, id))
     }
 
+    /// The voters that have caught up form a ring, so that two which cannot lead do not pass the lead back and forth.
+    pub fn next_in_turn(&self, metrics: &Metrics) -> Option<NodeId> {
+        let others =
+            metrics.membership_config.voter_ids().filter(|&id| id != self.id && self.has_caught_up(metrics, id));
+        others.min_by_key(|id| id.wrapping_sub(self.id))
+    }
+
     pub async fn transfer_leader(&self, name: Option<&str>) -> Result<(), Refusal> {
         let (raft, metrics) = self.as_leader()?;
         let successor = match name.map(|name| (name, named(&metrics, name))) {

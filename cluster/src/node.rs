@@ -43,6 +43,7 @@ pub struct Setup {
 pub struct Node {
     pub id: NodeId,
     pub settings: Settings,
+    pub data_dir: PathBuf,
     pub min_disk_free: u64,
     pub disk: Arc<dyn Disk>,
     pub log: Log,
@@ -95,6 +96,7 @@ impl Node {
         let node = Arc::new(Node {
             id,
             settings: setup.settings,
+            data_dir: setup.data_dir,
             min_disk_free,
             disk,
             log: log.clone(),
@@ -133,6 +135,7 @@ impl Node {
         let raft = raft.await.map_err(io::Error::other)?;
         self.raft.get_or_init(|| raft.clone());
         tokio::spawn(leading::lead_when_elected(self.clone(), raft.clone()));
+        tokio::spawn(leading::hand_over_when_stuck(self.clone(), raft.clone()));
         tokio::spawn(watch_leader(self.clone(), raft.clone()));
         tokio::spawn(members::keep_members(self.clone()));
         tokio::spawn(purging::purge_after_checkpoints(self.clone(), raft.clone()));

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use spillway_broker::replica::Ration;
+
 use crate::node::Node;
 use crate::status::{is_heard, matched};
 use crate::types::{Metrics, Raft};
@@ -10,8 +12,13 @@ use crate::types::{Metrics, Raft};
 const MAX_HELD_BACK: u64 = 16 << 30;
 
 pub async fn purge_after_checkpoints(node: Arc<Node>, raft: Raft) {
-    let mut checkpointed = node.log.checkpointed().subscribe();
-    while checkpointed.changed().await.is_ok() {
+    let (mut checkpointed, mut rations) = (node.log.checkpointed().subscribe(), node.log.rations());
+    loop {
+        // What was kept for other nodes goes as soon as the disk is full.
+        tokio::select! {
+            _ = checkpointed.changed() => {}
+            _ = rations.changed() => {}
+        }
         let covered = checkpointed.borrow_and_update().last;
         // The engine may be ahead of what Raft has been told is applied.
         _ = raft.wait(None).metrics(|metrics| metrics.last_applied >= covered, "applied").await;
@@ -26,7 +33,9 @@ pub async fn purge_after_checkpoints(node: Arc<Node>, raft: Raft) {
 }
 
 fn last_to_purge(node: &Node, metrics: &Metrics) -> Option<u64> {
-    if node.disk.free_space().is_ok_and(|free| free < 2 * node.min_disk_free) {
+    if *node.log.rations().borrow() != Ration::Ample
+        || node.disk.free_space().is_ok_and(|free| free < 2 * node.min_disk_free)
+    {
         return node.log.last_beyond(0);
     }
     let followers = metrics.replication.iter().flatten().map(|(&id, _)| id).filter(|&id| is_heard(metrics, id));

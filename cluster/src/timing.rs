@@ -15,6 +15,8 @@ pub const GIVE_UP: Duration = Duration::from_secs(2);
 pub const SILENCE: Duration = Duration::from_millis(1500);
 /// How long clients are kept waiting for a leader before they are refused.
 pub const ELECTION: Duration = Duration::from_secs(3);
+/// An elected node whose engine takes no entry for so long lets another try.
+pub const STANDSTILL: Duration = Duration::from_secs(2);
 pub const HAND_OVER: Duration = Duration::from_secs(2);
 pub const HANDSHAKE: Duration = Duration::from_secs(2);
 /// For an answer to entries, which includes their sync.

@@ -61,6 +61,7 @@ pub struct Store {
     pub(crate) is_salvaging: bool,
     pub(crate) events: Vec<Event>,
     first_damage: Option<Damage>,
+    logs_no_damage: bool,
     running_reads: usize,
     is_removing: bool,
     removal_holds: usize,
@@ -210,6 +211,11 @@ impl Store {
         self.first_damage.as_ref()
     }
 
+    /// For an owner that reports the [first](Self::first_damage) itself.
+    pub fn log_no_damage(&mut self) {
+        self.logs_no_damage = true;
+    }
+
     pub fn damage(&self, id: LogId) -> Option<&Damage> {
         self.logs.get(&id)?.damaged.values().next()
     }
@@ -245,8 +251,7 @@ impl Store {
     }
 
     pub fn allow_removals(&mut self) {
-        // The hold may have been on the store that this one has replaced.
-        self.removal_holds = self.removal_holds.saturating_sub(1);
+        self.removal_holds -= 1;
     }
 
     pub fn has_events(&self) -> bool {
@@ -378,7 +383,7 @@ impl Store {
         let Some(log) = self.logs.get_mut(&id).filter(is_wanted) else { return };
         match error {
             StorageError::Damage(damage) => {
-                if !log.damaged.values().any(|known| known.file == damage.file) {
+                if !self.logs_no_damage && !log.damaged.values().any(|known| known.file == damage.file) {
                     tracing::error!("{damage}");
                 }
                 self.first_damage.get_or_insert_with(|| damage.clone());

@@ -28,7 +28,7 @@ fn start_with_backlog(volume: &Volume, config: &str) -> Broker {
 }
 
 /// The costliest way to consume: each acknowledgement takes a block of the journal.
-fn consume_one_by_one(broker: &Broker, expected: Range<u64>) {
+pub fn consume_one_by_one(broker: &Broker, expected: Range<u64>) {
     let mut consumer = broker.connect();
     consumer.subscribe("q", "client-individual");
     for expected in expected {

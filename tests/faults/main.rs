@@ -3,6 +3,7 @@
 
 mod cluster;
 mod full_disk;
+mod full_node;
 mod power_cuts;
 #[allow(dead_code, unused_imports, reason = "shared with the black-box tests, which use all of it")]
 #[path = "../support/mod.rs"]

@@ -181,7 +181,7 @@ impl Broker {
         wait_until("a confirm", || self.api("POST", "/addresses/other/messages", Value::Null).status < 300);
     }
 
-    /// For a node with `extra-log = 0` and small journal files. The log goes a little after the checkpoint.
+    /// For a node with `extra-log = 0` and small journal files, once over 4 MB have been sent. The log goes a little after the checkpoint.
     pub fn purge_log(&self) {
         self.compact();
         wait_until("the log is purged", || self.metric("journal_bytes") < 4e6);

@@ -137,7 +137,7 @@ impl Engine {
         }
         // Pages for a checkpoint that cannot be finished would take the space that acknowledgements need.
         let is_hopeless = self.reserve.is_spent && self.disk_space.free < self.owed_to_checkpoint();
-        if compaction.not_before > self.now.steady || (is_hopeless && !self.commit.is_stuck()) {
+        if compaction.not_before > self.now.steady || (is_hopeless && !self.is_journal_stuck()) {
             return false;
         }
         let bytes = compaction.replayed_bytes + self.commit.counts.bytes - compaction.bytes_covered;
@@ -154,7 +154,7 @@ impl Engine {
             || superseded >= MAX_SUPERSEDED_BYTES
             || (superseded > 0 && (is_idle || self.disk_space.is_short()))
             // Recycling is the one way to a new journal file that takes no space.
-            || (usage.files > 1 && self.disk_space.is_short())
+            || (self.disk_space.is_short() && self.commit.log.has_file_to_free())
     }
 
     fn end_compaction(

@@ -1,10 +1,12 @@
 //! Holds producers before the disk is full, so that consumers can still empty it.
 
 use std::io;
+use std::task::Waker;
 
 use spillway_settings::ByteSize;
 
 use super::Engine;
+use crate::replica::{Ration, Room};
 use crate::state::AddressId;
 use crate::{AlarmReport, Severity};
 
@@ -46,10 +48,24 @@ impl Engine {
     }
 
     /// Under load a tick is too long to wait.
-    pub(super) fn measure_disk_if_due(&mut self) -> io::Result<()> {
-        let is_due = self.commit.counts.bytes - self.disk_space.measured_at > 1 << 20
+    pub(super) fn measure_disk_if_due(&mut self, waker: &Waker) -> io::Result<()> {
+        let is_due = self.commit.log.review_shared_room(waker)
+            || self.commit.counts.bytes - self.disk_space.measured_at > 1 << 20
             || (self.store.is_out_of_space() && !self.disk_space.is_full());
         if is_due { self.measure_disk() } else { Ok(()) }
+    }
+
+    /// Nothing can be written until there is another journal file.
+    pub(super) fn is_journal_stuck(&self) -> bool {
+        self.commit.is_stuck() || self.commit.log.shared_room() == Room::Exhausted
+    }
+
+    pub(super) fn ration_log(&self) {
+        self.commit.log.ration(match self.disk_space.is_full() {
+            _ if self.reserve.is_spent && self.compaction.is_running() => Ration::Nothing,
+            true => Ration::Sparing,
+            false => Ration::Ample,
+        });
     }
 
     /// Roughly what the next checkpoint has to write to pages.
@@ -62,14 +78,15 @@ impl Engine {
         let (free, limit) = (self.disk.free_space()?, self.config.min_disk_free);
         // What the next checkpoint will write is as good as taken.
         let owed = self.owed_to_checkpoint();
-        let cause = if self.store.is_out_of_space() || self.commit.prepare_again_at.is_some() {
+        let lacks_file = self.commit.prepare_again_at.is_some() || self.commit.log.shared_room() != Room::Enough;
+        let cause = if self.store.is_out_of_space() || lacks_file {
             Some("a write found no space".to_owned())
         } else if free < limit {
             Some(format!("{} is free, below min-disk-free = {}", ByteSize(free), ByteSize(limit)))
         } else {
             (free < owed + owed / 8).then(|| format!("{} is free, and the next checkpoint needs it", ByteSize(free)))
         };
-        if self.commit.is_stuck() && self.commit.prepare_again_at.is_some() {
+        if lacks_file && self.is_journal_stuck() {
             self.spend_reserve();
         }
         let shortfall = self.reserve.shortfall(owed);

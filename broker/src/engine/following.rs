@@ -92,6 +92,7 @@ impl Engine {
                     quorum.reign = Some(reign);
                     self.take_lead()?;
                 }
+                Poll::Ready(Some(Step::BackUp(reply))) => _ = reply.send(self.begin_backup()),
                 ended => {
                     if ended.is_ready() || applied >= SLICE {
                         context.waker().wake_by_ref();

@@ -2,13 +2,13 @@
 
 use std::io;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use spillway_journal::disk::BLOCK;
 use spillway_journal::{Batch, Journal, Position, Usage};
 
-use crate::replica::{Reign, SharedLog};
+use crate::replica::{Ration, Reign, Room, SharedLog};
 
 pub enum Log {
     Journal(Journal),
@@ -28,6 +28,7 @@ pub struct Quorum {
     covered: u64,
     file_size: u64,
     spare: Option<Batch>,
+    room: Room,
 }
 
 /// How much of the log a checkpoint covers.
@@ -39,7 +40,18 @@ pub struct Cut {
 
 impl Quorum {
     pub fn new(shared: Arc<dyn SharedLog>, mark: Option<Bytes>, file_size: u64) -> Quorum {
-        Quorum { shared, reign: None, mark, in_flight: 0, committed: 0, taken: 0, covered: 0, file_size, spare: None }
+        Quorum {
+            shared,
+            reign: None,
+            mark,
+            in_flight: 0,
+            committed: 0,
+            taken: 0,
+            covered: 0,
+            file_size,
+            spare: None,
+            room: Room::Enough,
+        }
     }
 
     pub fn on_entry(&mut self, mark: Bytes, records: Option<&Bytes>) {
@@ -57,6 +69,32 @@ impl Log {
 
     pub fn journal_mut(&mut self) -> Option<&mut Journal> {
         if let Log::Journal(journal) = self { Some(journal) } else { None }
+    }
+
+    /// Always enough for a lone broker, whose engine prepares the files itself.
+    pub fn shared_room(&self) -> Room {
+        if let Log::Quorum(quorum) = self { quorum.room } else { Room::Enough }
+    }
+
+    /// Returns whether it has changed.
+    pub fn review_shared_room(&mut self, waker: &Waker) -> bool {
+        let Log::Quorum(quorum) = self else { return false };
+        let room = quorum.shared.room(waker);
+        std::mem::replace(&mut quorum.room, room) != room
+    }
+
+    pub fn ration(&self, ration: Ration) {
+        if let Log::Quorum(quorum) = self {
+            quorum.shared.ration(ration);
+        }
+    }
+
+    /// A checkpoint would let a file be recycled.
+    pub fn has_file_to_free(&self) -> bool {
+        match self {
+            Log::Journal(journal) => journal.usage().files > 1,
+            Log::Quorum(quorum) => quorum.taken > quorum.covered && quorum.shared.usage().files > 1,
+        }
     }
 
     pub fn in_flight(&self) -> usize {

@@ -48,6 +48,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+pub use backup::PendingBackup;
 pub(crate) use consumers::ConsumerId;
 pub use histogram::Histogram;
 pub(crate) use lines::Waiter;
@@ -190,9 +191,10 @@ impl Engine {
         } else {
             self.advance(context)?
         }
-        self.measure_disk_if_due()?;
+        self.measure_disk_if_due(context.waker())?;
         self.run_store();
         self.run_compaction();
+        self.ration_log();
         self.run_store();
         self.send_events();
         if self.next_tick.is_none() && self.needs_tick() {

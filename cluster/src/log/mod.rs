@@ -11,11 +11,13 @@ mod writer;
 use std::io;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Waker;
 
 use bytes::Bytes;
 pub use format::Head;
+use futures_util::task::AtomicWaker;
 pub use index::{Index, Place};
-use spillway_broker::replica::SharedLog;
+use spillway_broker::replica::{Ration, Room, SharedLog};
 use spillway_journal::disk::{BLOCK, Disk};
 use spillway_journal::{Damage, Recovery, StorageError, Usage, checksum};
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
@@ -43,7 +45,10 @@ struct Shared {
     index: Mutex<Index>,
     unwritten: Arc<Semaphore>,
     backend: &'static str,
-    usage: Mutex<Usage>,
+    space: Mutex<(Usage, Room)>,
+    /// Woken when the room changes.
+    engine: AtomicWaker,
+    ration: watch::Sender<Ration>,
     /// One past the last index that is known to be committed.
     committed: watch::Sender<u64>,
     checkpointed: watch::Sender<Mark>,
@@ -53,6 +58,10 @@ struct Shared {
 impl Shared {
     fn index(&self) -> MutexGuard<'_, Index> {
         self.index.lock().expect("no holder of the lock panics")
+    }
+
+    fn space(&self) -> MutexGuard<'_, (Usage, Room)> {
+        self.space.lock().expect("no holder of the lock panics")
     }
 }
 
@@ -81,7 +90,9 @@ impl Log {
             index: Mutex::new(index),
             unwritten: Arc::new(Semaphore::new(MAX_UNWRITTEN)),
             backend: journal.backend(),
-            usage: Mutex::new(journal.usage()),
+            space: Mutex::new((journal.usage(), Room::Enough)),
+            engine: AtomicWaker::new(),
+            ration: watch::Sender::default(),
             committed: watch::Sender::new(0),
             checkpointed: watch::Sender::new(checkpointed),
             damage: watch::Sender::new(None),
@@ -168,6 +179,10 @@ impl Log {
         &self.shared.checkpointed
     }
 
+    pub fn rations(&self) -> watch::Receiver<Ration> {
+        self.shared.ration.subscribe()
+    }
+
     /// Stops the node.
     pub fn report(&self, damage: Damage) {
         self.shared.damage.send_replace(Some(damage));
@@ -185,7 +200,16 @@ impl SharedLog for Log {
     }
 
     fn usage(&self) -> Usage {
-        *self.shared.usage.lock().expect("no holder of the lock panics")
+        self.shared.space().0
+    }
+
+    fn room(&self, waker: &Waker) -> Room {
+        self.shared.engine.register(waker);
+        self.shared.space().1
+    }
+
+    fn ration(&self, ration: Ration) {
+        self.shared.ration.send_if_modified(|old| std::mem::replace(old, ration) != ration);
     }
 
     fn on_checkpoint(&self, mark: &[u8]) {

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use spillway_broker::replica::{Ration, Room};
 use spillway_journal::{Batch, Journal, Position, Prepared, disk};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
@@ -38,7 +39,6 @@ struct Contents {
     /// With places as if the batch began its file.
     entries: Vec<(LogId, Place)>,
     waiting: Vec<Done>,
-    has_purge: bool,
 }
 
 enum Finished {
@@ -61,6 +61,8 @@ pub struct Writer {
     is_saving_head: bool,
     /// Set while there is no space.
     retry_at: Option<Instant>,
+    /// The last preparation has found no space.
+    lacks_file: bool,
 }
 
 impl Writer {
@@ -78,11 +80,13 @@ impl Writer {
             is_head_stale: false,
             is_saving_head: false,
             retry_at: None,
+            lacks_file: false,
         }
     }
 
     /// An error means that the disk has failed. Nothing more is reported durable.
     pub async fn run(mut self) -> io::Result<()> {
+        let mut rations = self.shared.ration.subscribe();
         loop {
             while self.open.0.len() < MAX_BATCH_BYTES
                 && let Ok(task) = self.tasks.try_recv()
@@ -94,12 +98,14 @@ impl Writer {
             if has_started {
                 continue;
             }
+            self.report_room();
             let is_unsealed = self.started.is_empty() && !self.journal.is_sealed() && self.journal.has_room();
             let due = is_unsealed.then(|| self.last_write + SEAL_AFTER).into_iter().chain(self.retry_at).min();
             tokio::select! {
                 biased;
                 durable = poll_fn(|context| self.journal.poll_durable(context)) => durable.map(|()| self.on_durable())?,
                 Some(finished) = self.jobs.join_next() => self.on_finished(finished?)?,
+                Ok(()) = rations.changed() => self.retry_at = None,
                 task = self.tasks.recv(), if self.open.0.len() < MAX_BATCH_BYTES => match task {
                     Some(task) => self.take(task),
                     None => return Ok(()),
@@ -125,7 +131,8 @@ impl Writer {
                     .entries
                     .push((entry.log_id, Place::new(Position { offset: 0, ..Position::START }, within, records)));
             }
-            contents.has_purge |= matches!(change, Change::Purge(_));
+            // The head does not wait for the record, which may need the very room that the purge makes.
+            self.is_head_stale |= matches!(change, Change::Purge(_));
         }
         contents.waiting.push(done);
     }
@@ -157,7 +164,6 @@ impl Writer {
             index.on_durable(id, Place { batch, at: batch.offset + place.at, ..place });
         }
         drop(index);
-        self.is_head_stale |= contents.has_purge;
         contents.waiting.into_iter().for_each(|done| done());
     }
 
@@ -166,8 +172,12 @@ impl Writer {
         if self.retry_at.is_some() {
             return;
         }
-        if let Some(preparation) = self.journal.next_preparation() {
-            let disk = disk();
+        let ration = *self.shared.ration.borrow();
+        if ration != Ration::Nothing
+            && let Some(preparation) = self.journal.next_preparation()
+        {
+            let (disk, is_short) = (disk(), self.lacks_file || ration == Ration::Sparing);
+            let preparation = if is_short { preparation.sparing() } else { preparation };
             self.jobs.spawn_blocking(move || Finished::Preparing(preparation.run(&*disk)));
         }
         if !self.is_saving_head && std::mem::take(&mut self.is_head_stale) {
@@ -183,6 +193,7 @@ impl Writer {
         match finished {
             Finished::Preparing(prepared) => {
                 let prepared = self.unless_out_of_space(prepared)?;
+                self.lacks_file = prepared.is_none();
                 self.journal.on_prepared(prepared);
             }
             Finished::Saving(saved) => {
@@ -191,14 +202,27 @@ impl Writer {
                     Some(from) => self.journal.release_before(from),
                     None => self.is_head_stale = true,
                 }
-                let (disk, surplus) = (self.shared.disk.clone(), self.journal.take_surplus(RECYCLED_FILES));
+                let kept = if *self.shared.ration.borrow() == Ration::Ample { RECYCLED_FILES } else { 2 };
+                let (disk, surplus) = (self.shared.disk.clone(), self.journal.take_surplus(kept));
                 self.jobs
                     .spawn_blocking(move || Finished::Removing(surplus.iter().try_for_each(|name| disk.remove(name))));
             }
             Finished::Removing(removed) => removed?,
         }
-        *self.shared.usage.lock().expect("no holder of the lock panics") = self.journal.usage();
+        self.shared.space().0 = self.journal.usage();
         Ok(())
+    }
+
+    /// For when no write could be started.
+    fn report_room(&self) {
+        let room = match self.lacks_file {
+            false => Room::Enough,
+            true if self.started.is_empty() && !self.open.1.waiting.is_empty() => Room::Exhausted,
+            true => Room::Short,
+        };
+        if std::mem::replace(&mut self.shared.space().1, room) != room {
+            self.shared.engine.wake();
+        }
     }
 
     fn unless_out_of_space<T>(&mut self, result: io::Result<T>) -> io::Result<Option<T>> {

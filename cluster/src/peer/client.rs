@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
 use openraft::RaftNetworkFactory;
@@ -17,7 +18,7 @@ use openraft::type_config::alias::SnapshotOf;
 use serde::de::DeserializeOwned;
 use tokio::io::{BufReader, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::frames::{self, Purpose};
 use super::handshake::Request;
@@ -29,6 +30,8 @@ use crate::types::{Member, NodeId, Types, Vote};
 
 /// Requests of entries that may await their answers.
 const WINDOW: usize = 16;
+/// The pause after a snapshot that has failed doubles from the first to the second, since each attempt is costly.
+const SNAPSHOT_PAUSES: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(60));
 
 impl Node {
     /// `id` is `None` for whoever is at the member's address.
@@ -63,6 +66,7 @@ pub struct Peer {
     id: NodeId,
     member: Member,
     link: Option<Link>,
+    snapshot_pause: Duration,
 }
 
 struct Link {
@@ -76,7 +80,7 @@ impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
     async fn new_client(&mut self, id: NodeId, member: &Member) -> Peer {
-        Peer { node: self.0.clone(), id, member: member.clone(), link: None }
+        Peer { node: self.0.clone(), id, member: member.clone(), link: None, snapshot_pause: SNAPSHOT_PAUSES.0 }
     }
 }
 
@@ -139,7 +143,13 @@ impl NetSnapshot<Types> for Peer {
             let stream = self.node.dial(Some(self.id), &self.member, Purpose::Snapshot(vote)).await?;
             tracing::info!("sending a snapshot to node {:?}", self.member.name);
             let sent = snapshots::send(&self.node, stream).await;
-            sent.inspect_err(|error| tracing::warn!("the snapshot for node {:?} has failed: {error}", self.member.name))
+            if let Err(error) = &sent {
+                let (name, pause) = (&self.member.name, self.snapshot_pause);
+                tracing::warn!("the snapshot for node {name:?} has failed, and is sent again in {pause:?}: {error}");
+                self.snapshot_pause = SNAPSHOT_PAUSES.1.min(2 * pause);
+                sleep(pause).await;
+            }
+            sent
         };
         tokio::select! {
             sent = send => Ok(sent.map_err(|error| Unreachable::new(&error))?),
