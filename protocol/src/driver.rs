@@ -22,6 +22,7 @@ const READ_SIZE: usize = 384 * 1024;
 /// How long a closing connection waits for its client. Closing with unread input could lose the last frame.
 const LINGER: Duration = Duration::from_secs(5);
 
+/// The state machine of one connection. After any `on_*` call it may have output, operations and a new deadline.
 pub trait Protocol {
     fn session(&mut self) -> &mut Session;
     /// How many more bytes it takes for now.
@@ -42,6 +43,7 @@ pub trait Protocol {
     /// Whatever is written from now on is lost.
     fn on_end_of_output(&mut self);
     fn on_event(&mut self, event: Event);
+    /// The broker is stopping.
     fn on_stop(&mut self);
     fn deadline(&self) -> Option<Instant>;
     fn on_deadline(&mut self, now: Instant);

@@ -19,21 +19,21 @@ const EXCESS: u64 = 40 << 20;
 
 pub struct Shares {
     /// For newcomers, and for those that have finished a large frame, whom a crowd of the first cannot hold up.
-    lanes: [Lane; 2],
+    sets: [ShareSet; 2],
     excess: Arc<Pool>,
     patience: Duration,
 }
 
-struct Lane {
+struct ShareSet {
     free: Arc<Semaphore>,
     /// Each that waits holds a clone.
     waiters: Arc<()>,
 }
 
 impl Shares {
-    pub fn new(per_lane: usize, patience: Duration) -> Shares {
-        let lane = || Lane { free: Arc::new(Semaphore::new(per_lane)), waiters: Arc::new(()) };
-        Shares { lanes: [lane(), lane()], excess: Pool::new(EXCESS, u64::MAX), patience }
+    pub fn new(per_set: usize, patience: Duration) -> Shares {
+        let set = || ShareSet { free: Arc::new(Semaphore::new(per_set)), waiters: Arc::new(()) };
+        Shares { sets: [set(), set()], excess: Pool::new(EXCESS, u64::MAX), patience }
     }
 }
 
@@ -54,6 +54,7 @@ pub struct Intake {
     share: Option<Share>,
     wait: Option<Wait>,
     excess: Allowance,
+    /// It has finished a large frame.
     is_proven: bool,
 }
 
@@ -63,12 +64,12 @@ impl Intake {
         Intake { shares: shares.clone(), share: None, wait: None, excess, is_proven: false }
     }
 
-    fn lane(&self) -> &Lane {
-        &self.shares.lanes[usize::from(self.is_proven)]
+    fn set(&self) -> &ShareSet {
+        &self.shares.sets[usize::from(self.is_proven)]
     }
 
     fn is_contended(&self) -> bool {
-        Arc::strong_count(&self.lane().waiters) > 1
+        Arc::strong_count(&self.set().waiters) > 1
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -91,7 +92,7 @@ impl Intake {
                 self.wait = None;
                 return wanted;
             }
-            let permit = if own > 0 { self.lane().free.clone().try_acquire_owned().ok() } else { self.queue(context) };
+            let permit = if own > 0 { self.set().free.clone().try_acquire_owned().ok() } else { self.queue(context) };
             let Some(_permit) = permit else { return own };
             let due = now + self.shares.patience;
             self.share = Some(Share { _permit, due, progress: 0, has_held_much: false, was_full: false });
@@ -102,7 +103,7 @@ impl Intake {
     }
 
     fn queue(&mut self, context: &mut Context) -> Option<OwnedSemaphorePermit> {
-        let Lane { free, waiters } = &self.shares.lanes[usize::from(self.is_proven)];
+        let ShareSet { free, waiters } = &self.shares.sets[usize::from(self.is_proven)];
         let wait = self.wait.get_or_insert_with(|| {
             let (free, waiter) = (free.clone(), waiters.clone());
             Box::pin(async move {

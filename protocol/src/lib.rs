@@ -1,4 +1,4 @@
-//! The protocols that clients speak. Each is a state machine without sockets or clocks, and one driver runs them.
+//! The protocols that clients speak. Each is a state machine without sockets or timers, and one driver runs them.
 
 mod amqp;
 mod bridge;

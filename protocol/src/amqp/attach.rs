@@ -13,11 +13,11 @@ use spillway_wire::amqp::{
 };
 
 use super::answers::Answer;
+use super::consumer::Consumer;
 use super::convert::{Marks, destination};
 use super::fault::Fault;
 use super::inbound::{Producer, Route, Sink};
 use super::links::{Kind, Link};
-use super::outbound::Consumer;
 use super::settling::outcome_of;
 use super::{Amqp, ChannelId, LinkId};
 
@@ -103,8 +103,7 @@ impl Amqp {
             refusal: None,
             bytes: 0,
         };
-        let mut link =
-            Link { channel, handle, kind: Kind::Left, temporary: None, durable: None, is_detach_sent: false };
+        let mut link = Link::new(channel, handle, Kind::Left);
         let op = match is_producer {
             true => self.attach_producer(attach, &mut link, &mut answer),
             false => self.attach_consumer(id, attach, &mut link, &mut answer),
@@ -205,9 +204,9 @@ impl Amqp {
             Some(SENDS_UNSETTLED) => false,
             _ => is_browser,
         };
-        let default_outcome = source.default_outcome.map(outcome_of);
-        let mut consumer = Consumer::new(is_presettled, is_browser, default_outcome);
-        consumer.heed_limit_of(attach);
+        let mut consumer = Consumer::new(attach);
+        (consumer.is_presettled, consumer.is_browser) = (is_presettled, is_browser);
+        consumer.default_outcome = source.default_outcome.map_or(consumer.default_outcome, outcome_of);
         consumer.marks = if start.is_some() { Marks::Offset } else { Marks::None };
         link.kind = Kind::Consumer(consumer);
         let priority = attach.properties.get("priority").to_text().and_then(|priority| priority.parse().ok());

@@ -15,10 +15,10 @@ use spillway_wire::amqp::{
 
 use super::channels::WINDOW;
 use super::connection::DETECTS_RESENDS;
+use super::consumer::Consumer;
 use super::convert::Marks;
 use super::fault::Fault;
 use super::links::{Kind, Link};
-use super::outbound::Consumer;
 use super::{Amqp, LinkId, Phase};
 use crate::bridge::BridgeSpec;
 
@@ -69,7 +69,8 @@ fn trouble(what: &str, error: Option<Error>) -> Fault {
 
 impl Amqp {
     pub fn dial(broker: &Broker, spec: Arc<BridgeSpec>, now: Instant) -> Amqp {
-        let mut amqp = Amqp::with(broker, OnRefusal::End, None, format!("bridge {}", spec.name), now + PATIENCE);
+        let mut amqp =
+            Amqp::without_login(broker, OnRefusal::End, None, format!("bridge {}", spec.name), now + PATIENCE);
         let state = BridgeState::Connecting;
         amqp.bridge = Some(Box::new(Bridge { spec, broker: broker.clone(), state, detects_resends: false, link: 0 }));
         amqp.output.extend_from_slice(SASL_HEADER);
@@ -194,17 +195,7 @@ impl Amqp {
             return Ok(());
         }
         let id = self.new_id();
-        let mut consumer = Consumer::new(false, false, None);
-        consumer.heed_limit_of(attach);
-        let link = Link {
-            channel,
-            handle: 0,
-            kind: Kind::Consumer(consumer),
-            temporary: None,
-            durable: None,
-            is_detach_sent: false,
-        };
-        self.links.insert(id, link);
+        self.links.insert(id, Link::new(channel, 0, Kind::Consumer(Consumer::new(attach))));
         self.channel_mut(channel).handles.insert(attach.handle, id);
         let bridge = self.bridge_mut();
         bridge.link = id;

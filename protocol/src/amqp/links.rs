@@ -4,9 +4,9 @@ use spillway_broker::{Code, Leaving, Op};
 use spillway_wire::amqp::{Detach, write_frame};
 
 use super::answers::Answer;
+use super::consumer::Consumer;
 use super::fault::{Fault, with_error};
 use super::inbound::{Producer, Sink};
-use super::outbound::Consumer;
 use super::{Amqp, ChannelId, LinkId};
 
 pub struct Link {
@@ -18,6 +18,12 @@ pub struct Link {
     /// The durable subscription that closing it deletes, and whether the client must hear if that fails.
     pub durable: Option<(String, bool)>,
     pub is_detach_sent: bool,
+}
+
+impl Link {
+    pub fn new(channel: ChannelId, handle: u32, kind: Kind) -> Link {
+        Link { channel, handle, kind, temporary: None, durable: None, is_detach_sent: false }
+    }
 }
 
 /// Named for what the client does.

@@ -1,14 +1,18 @@
 //! AMQP 1.0, as JMS clients use it.
 //!
 //! The whole connection is one session of the engine. Every answer, even to a frame that the engine has no part
-//! in, waits for an operation of that session. So answers leave in the order of the frames, and this side can use
-//! the same channels and handles as the client.
+//! in, waits for an operation of that session. So answers leave in the order of the frames, but for those to sends
+//! that are blocked, and this side can use the same channels and handles as the client.
+//!
+//! A frame goes from `connection` through `channels` to its link: a transfer to `inbound`, and a disposition to
+//! `settling`. The engine's events go to `answers`, and its deliveries to `outbound`.
 
 mod answers;
 mod attach;
 mod bridge;
 mod channels;
 mod connection;
+mod consumer;
 mod convert;
 mod fault;
 mod inbound;
@@ -83,7 +87,7 @@ pub struct Amqp {
     is_open_sent: bool,
     /// This side has closed, or cannot be heard any more.
     is_mute: bool,
-    /// The wall clock at the last input or output.
+    /// The wall clock, read once for each batch of input or deliveries.
     epoch_ms: u64,
 
     last_id: u64,
@@ -96,9 +100,10 @@ pub struct Amqp {
     token: u64,
     /// What messages that have not arrived whole take in memory.
     partial_bytes: usize,
+    /// When to have the bodies of blocked sends staged, so that it can read again.
     next_spill: Option<Instant>,
     last_producer: LastProducer,
-    /// Where this side has dialled.
+    /// Only if this side has dialled.
     bridge: Option<Box<Bridge>>,
 
     /// Encoded frames. Transfers join them only when the socket has room.
@@ -110,11 +115,11 @@ pub struct Amqp {
 
 impl Amqp {
     pub fn new(broker: &Broker, idle_timeout: Option<Duration>, peer: String, visit: Visit) -> Amqp {
-        let amqp = Amqp::with(broker, OnRefusal::GoOn, idle_timeout, peer, visit.deadline);
+        let amqp = Amqp::without_login(broker, OnRefusal::GoOn, idle_timeout, peer, visit.deadline);
         Amqp { login: Some(Login::new(visit)), ..amqp }
     }
 
-    fn with(
+    fn without_login(
         broker: &Broker,
         on_refusal: OnRefusal,
         idle_timeout: Option<Duration>,

@@ -3,67 +3,16 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
-use spillway_broker::{Code, Delivery, Op, Outcome, Session, Settle};
+use spillway_broker::{Code, Delivery, Op, Outcome, Settle};
 use spillway_message::StageId;
-use spillway_wire::amqp::{Attach, Flow, Transfer, write_transfer};
+use spillway_wire::amqp::{Transfer, write_transfer};
 
-use super::channels::{Channel, remaining};
-use super::convert::Marks;
-use super::links::Kind;
+use super::channels::Channel;
+use super::links::{Kind, Link};
 use super::{Amqp, ChannelId, LinkId, convert};
 use crate::delivering::{ChunkReader, finish, settlement};
 use crate::driver::WRITE_SIZE;
 use crate::timers::epoch_ms;
-
-pub struct Consumer {
-    is_presettled: bool,
-    is_browser: bool,
-    /// For a delivery that the client settles without a verdict.
-    pub default_outcome: Outcome,
-    pub marks: Marks,
-    max_message_size: u64,
-    pub delivery_count: u32,
-    pub credit: u32,
-    pub is_draining: bool,
-    /// How many of the engine's deliveries have been sent or given back.
-    handled: u64,
-    /// Tells the answer to the latest flow from those to earlier ones.
-    flows: u64,
-}
-
-impl Consumer {
-    pub fn new(is_presettled: bool, is_browser: bool, default_outcome: Option<Outcome>) -> Consumer {
-        let default_outcome = default_outcome.unwrap_or(Outcome::Failed);
-        Consumer {
-            is_presettled,
-            is_browser,
-            default_outcome,
-            marks: Marks::None,
-            max_message_size: u64::MAX,
-            delivery_count: 0,
-            credit: 0,
-            is_draining: false,
-            handled: 0,
-            flows: 0,
-        }
-    }
-
-    pub fn heed_limit_of(&mut self, attach: &Attach) {
-        self.max_message_size = attach.max_message_size.filter(|&size| size > 0).unwrap_or(u64::MAX);
-    }
-
-    pub fn on_flow(&mut self, subscription: LinkId, flow: &Flow, session: &mut Session) {
-        let Some(credit) = flow.link_credit else { return };
-        (self.credit, self.is_draining) = (remaining(credit, flow.delivery_count, self.delivery_count), flow.drain);
-        self.request(subscription, session);
-    }
-
-    fn request(&mut self, subscription: LinkId, session: &mut Session) {
-        self.flows += 1;
-        let limit = self.handled + u64::from(self.credit);
-        session.push(Op::Flow { subscription, limit, drain: self.is_draining.then_some(self.flows) }, false);
-    }
-}
 
 pub enum Outgoing {
     Message(Delivery),
@@ -79,7 +28,7 @@ impl Outgoing {
     }
 }
 
-/// A delivery that takes more frames.
+/// A delivery of which the first frame has been written, and not the last.
 pub struct Sending {
     delivery: Delivery,
     handle: u32,
@@ -200,9 +149,7 @@ impl Amqp {
             }
             Outgoing::Message(delivery) => delivery,
             Outgoing::Drained { token, .. } => {
-                if token == consumer.flows {
-                    consumer.delivery_count =
-                        consumer.delivery_count.wrapping_add(std::mem::take(&mut consumer.credit));
+                if consumer.on_drained(token) {
                     self.write_flow(id, Some(link_id));
                 }
                 return true;
@@ -218,22 +165,10 @@ impl Amqp {
         let rest = convert::write_head(&delivery, consumer.marks, self.epoch_ms, &mut self.scratch);
         let large = delivery.message.large;
         if (self.scratch.len() + rest.len()) as u64 + large.map_or(0, |body| body.len) > consumer.max_message_size {
-            let reason =
-                format!("the message is larger than the {} bytes that the receiver takes", consumer.max_message_size);
-            finish(&mut self.session, &delivery);
-            let Some(bridge) = &self.bridge else {
-                // It stays for a consumer that takes more.
-                self.fail_link(link_id, Code::TooLarge.because(reason).into());
-                return true;
-            };
-            self.session.push(Op::Explain { queue: delivery.queue, offset: delivery.offset, reason }, false);
-            self.session.push(Op::Settle(settlement(&delivery, Outcome::Rejected)), false);
-            // It has used none of the target's credit.
-            consumer.request(link_id, &mut self.session);
-            bridge.count(0, 1);
+            self.pass_over_too_large(&delivery);
             return true;
         }
-        (consumer.credit, consumer.delivery_count) = (consumer.credit - 1, consumer.delivery_count.wrapping_add(1));
+        consumer.use_credit(1);
 
         let (handle, is_settled) = (link.handle, consumer.is_presettled);
         let is_acknowledged_here = is_settled && !consumer.is_browser;
@@ -276,6 +211,24 @@ impl Amqp {
         }
         finish(&mut self.session, &delivery);
         true
+    }
+
+    /// It stays for a consumer that takes more. A bridge has no other, so there it becomes a dead letter.
+    #[cold]
+    fn pass_over_too_large(&mut self, delivery: &Delivery) {
+        let link = delivery.subscription;
+        let Some(Link { kind: Kind::Consumer(consumer), .. }) = self.links.get_mut(&link) else {
+            unreachable!("deliveries go with their consumer");
+        };
+        let reason =
+            format!("the message is larger than the {} bytes that the receiver takes", consumer.max_message_size);
+        finish(&mut self.session, delivery);
+        let Some(bridge) = &self.bridge else { return self.fail_link(link, Code::TooLarge.because(reason).into()) };
+        self.session.push(Op::Explain { queue: delivery.queue, offset: delivery.offset, reason }, false);
+        self.session.push(Op::Settle(settlement(delivery, Outcome::Rejected)), false);
+        // It has used none of the target's credit.
+        consumer.ask_for_deliveries(link, &mut self.session);
+        bridge.count(0, 1);
     }
 
     fn write_continuation(&mut self, id: ChannelId) {

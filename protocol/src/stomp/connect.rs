@@ -6,7 +6,7 @@ use spillway_access::{Denied, Password};
 use spillway_broker::{Code, Op, Refusal};
 use spillway_wire::stomp::{FrameWriter, Head, Version};
 
-use super::frames::{checked_id, invalid};
+use super::headers::{checked_id, invalid};
 use super::{Phase, State};
 use crate::login::refusal_of;
 

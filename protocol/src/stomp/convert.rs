@@ -1,55 +1,16 @@
 //! Converts between STOMP's headers and the stored form of a message.
 
-use std::sync::Arc;
-
-use crc_fast::Digest;
 use smallvec::SmallVec;
-use spillway_broker::{Delivery, Destination, QueueId, Refusal, Stamp};
+use spillway_broker::{Refusal, Stamp};
 use spillway_message::value::Value;
 use spillway_message::{
     BodyKind, Header, Message, Properties, Sections, SectionsWriter, annotation, property, with_jms_id,
 };
-use spillway_wire::stomp::{FrameWriter, Head};
+use spillway_wire::stomp::FrameWriter;
 
-use super::frames::{flag, invalid, number};
+use super::headers::{flag, invalid, number};
+use super::upload::Upload;
 use crate::{jms, special};
-
-/// What is known of a body that was too large to keep.
-pub struct Upload {
-    pub to: Arc<Destination>,
-    pub len: u64,
-    pub is_durable: bool,
-    /// Only for an idempotent send.
-    checksum: Option<Box<Digest>>,
-    /// While it may be text: the bytes of a character that the last chunk cut through.
-    unfinished: Option<Vec<u8>>,
-}
-
-impl Upload {
-    pub fn new(head: &Head, to: Arc<Destination>) -> Result<Upload, Refusal> {
-        let is_durable = head.get("persistent").map_or(Ok(true), |value| flag("persistent", value))?;
-        let is_numbered = head.headers().any(|(name, _)| special::numbering_field(name.as_bytes()).is_some());
-        Ok(Upload {
-            to,
-            len: 0,
-            is_durable,
-            checksum: is_numbered.then(special::new_checksum),
-            unfinished: head.content_length.is_none().then(Vec::new),
-        })
-    }
-
-    pub fn add(&mut self, chunk: &[u8]) {
-        self.len += chunk.len() as u64;
-        self.checksum.iter_mut().for_each(|checksum| checksum.update(chunk));
-        self.unfinished = self.unfinished.take().and_then(|mut text| {
-            text.extend_from_slice(chunk);
-            match str::from_utf8(&text) {
-                Ok(_) => Some(Vec::new()),
-                Err(error) => error.error_len().is_none().then(|| text[error.valid_up_to()..].to_vec()),
-            }
-        });
-    }
-}
 
 /// The headers of a `SEND`, sorted by what they are for.
 #[derive(Default)]
@@ -122,14 +83,11 @@ impl<'a> Envelope<'a> {
                 .map(|numbering| {
                     // They number this send. Passed on, they would number that of a consumer that copies its headers.
                     self.entries.retain(|(name, _)| special::numbering_field(name.as_bytes()).is_none());
-                    let streamed = upload.and_then(|upload| upload.checksum.as_ref());
-                    last_producer.stamp(
-                        numbering,
-                        streamed.map_or_else(|| special::checksum_of(body), |sum| sum.finalize() as u32),
-                    )
+                    let checksum = upload.and_then(Upload::checksum).unwrap_or_else(|| special::checksum_of(body));
+                    last_producer.stamp(numbering, checksum)
                 });
         let (is_text, len) = match upload {
-            Some(upload) => (upload.unfinished.as_ref().is_some_and(Vec::is_empty), upload.len as usize),
+            Some(upload) => (upload.is_text(), upload.len as usize),
             None => (!has_length && str::from_utf8(body).is_ok(), body.len()),
         };
         scratch.clear();
@@ -159,42 +117,6 @@ fn is_reserved(name: &str) -> bool {
             | "amqp-message-id"
             | "destination"
     )
-}
-
-/// Spells the ids of deliveries, which are the same at every delivery from one queue, and across restarts.
-#[derive(Default)]
-pub struct MessageIds {
-    text: String,
-    /// The queue that `text` begins with, and where its offset starts.
-    queue: Option<(QueueId, usize)>,
-}
-
-pub struct MessageId<'a> {
-    pub whole: &'a str,
-    pub offset: &'a str,
-}
-
-impl MessageIds {
-    #[inline]
-    pub fn of(&mut self, delivery: &Delivery) -> MessageId<'_> {
-        let start = match self.queue {
-            Some((queue, start)) if queue == delivery.queue => start,
-            _ => {
-                self.text.replace_range(.., itoa::Buffer::new().format(delivery.queue));
-                self.text.push('-');
-                self.queue.insert((delivery.queue, self.text.len())).1
-            }
-        };
-        self.text.truncate(start);
-        self.text.push_str(itoa::Buffer::new().format(delivery.offset));
-        MessageId { whole: &self.text, offset: &self.text[start..] }
-    }
-}
-
-#[inline]
-pub fn parse_message_id(id: &str) -> Option<(QueueId, u64)> {
-    let dash = id.bytes().position(|byte| byte == b'-')?;
-    Some((id[..dash].parse().ok()?, id[dash + 1..].parse().ok()?))
 }
 
 /// Takes a message's headers. The later methods are for those that need no escaping.

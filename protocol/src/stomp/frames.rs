@@ -1,83 +1,21 @@
 //! What each frame from a client means.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use spillway_broker::{
     Code, Destination, Leaving, Op, Outcome, Refusal, RoutingType, Settle, TEMPORARY_PREFIX, TransactionId, check_count,
 };
-use spillway_wire::stomp::{FrameError, Head, Version};
+use spillway_wire::stomp::{Head, Version};
 
-use super::convert::{self, Upload};
-use super::{Phase, State};
+use super::convert::Envelope;
+use super::headers::{checked_id, flag, invalid, required, typed_destination};
+use super::upload::check_size;
+use super::{Phase, State, message_id};
 use crate::jms::TEMPORARY_QUEUE;
 
-/// Receipts, subscriptions and transactions are remembered by their ids.
-pub const MAX_ID_BYTES: usize = 1024;
-
-pub fn refusal_of(error: &FrameError) -> Refusal {
-    match error {
-        FrameError::HeadTooLarge(_) => Code::TooLarge.because(format!("{error} (limits.stomp-header-size)")),
-        FrameError::TooManyHeaders(_) => Code::TooLarge.because(format!("{error} (limits.stomp-headers)")),
-        _ => Code::MalformedFrame.because(error.to_string()),
-    }
-}
-
-pub fn required<'a>(head: &Head<'a>, name: &str) -> Result<&'a str, Refusal> {
-    head.get(name).ok_or_else(|| Code::Invalid.because(format!("a {} frame needs the header {name}", head.command())))
-}
-
-pub fn checked_id<'a>(name: &str, id: &'a str) -> Result<&'a str, Refusal> {
-    if id.len() > MAX_ID_BYTES {
-        return Err(
-            Code::TooLarge.because(format!("the header {name} is longer than the limit of {MAX_ID_BYTES} bytes"))
-        );
-    }
-    Ok(id)
-}
-
-pub fn invalid(name: &str, expected: &str, value: &str) -> Refusal {
-    Code::Invalid
-        .because(format!("the header {name} must be {expected}, not {:?}", value.chars().take(60).collect::<String>()))
-}
-
-pub fn number<T: FromStr>(name: &str, value: &str) -> Result<T, Refusal> {
-    value.trim().parse().map_err(|_| invalid(name, "a whole number", value))
-}
-
-pub fn flag(name: &str, value: &str) -> Result<bool, Refusal> {
-    match value.trim() {
-        text if text.eq_ignore_ascii_case("true") => Ok(true),
-        text if text.eq_ignore_ascii_case("false") => Ok(false),
-        _ => Err(invalid(name, "true or false", value)),
-    }
-}
-
-/// The first of these headers, where a negative number means no limit.
-pub fn limit(head: &Head, names: &[&str], default: u64) -> Result<u64, Refusal> {
-    let Some((name, value)) = names.iter().find_map(|name| Some((name, head.get(name)?))) else { return Ok(default) };
-    Ok(u64::try_from(number::<i64>(name, value)?).unwrap_or(u64::MAX))
-}
-
-pub fn is_set(head: &Head, names: &[&str]) -> Result<bool, Refusal> {
-    names.iter().find_map(|name| Some(flag(name, head.get(name)?))).unwrap_or(Ok(false))
-}
-
-pub fn typed_destination(text: &str, type_header: &str, kind: Option<&str>) -> Result<Destination, Refusal> {
-    let mut destination = Destination::parse(text);
-    if let Some(value) = kind {
-        let named = RoutingType::ALL.iter().copied().find(|routing| routing.as_str().eq_ignore_ascii_case(value));
-        destination.routing = Some(named.ok_or_else(|| invalid(type_header, "ANYCAST or MULTICAST", value))?);
-    }
-    Ok(destination)
-}
-
-pub fn check_size(len: u64, limit: u64) -> Result<(), Refusal> {
-    if len > limit {
-        return Err(Code::TooLarge.because(format!("the body is larger than max-message-size = {limit}")));
-    }
-    Ok(())
+pub fn misplaced_body(head: &Head) -> Refusal {
+    Code::MalformedFrame
+        .because(format!("only SEND may have a body, and only after CONNECT; this is {:.60}", head.command()))
 }
 
 impl State {
@@ -88,7 +26,7 @@ impl State {
             return self.connect(head);
         }
         if !body.is_empty() && command != "SEND" {
-            return Err(self.misplaced_body(head));
+            return Err(misplaced_body(head));
         }
         let receipt = head.get("receipt").map(|receipt| checked_id("receipt", receipt)).transpose()?;
         let op = match command {
@@ -125,37 +63,12 @@ impl State {
         Code::MalformedFrame.because(format!("unknown command {command:?} in STOMP {}", self.version.as_str()))
     }
 
-    fn misplaced_body(&self, head: &Head) -> Refusal {
-        Code::MalformedFrame
-            .because(format!("only SEND may have a body, and only after CONNECT; this is {:.60}", head.command()))
-    }
-
-    pub(super) fn start_upload(&mut self, head: &Head) -> Result<(), Refusal> {
-        if self.phase != Phase::Open || head.command() != "SEND" {
-            return Err(self.misplaced_body(head));
-        }
-        check_size(head.content_length.unwrap_or(0), self.max_message_size)?;
-        self.upload = Some(Upload::new(head, Arc::new(self.destination(head, "destination-type")?))?);
-        Ok(())
-    }
-
-    pub(super) fn add_chunk(&mut self, chunk: &[u8]) -> Result<(), Refusal> {
-        let upload = self.upload.as_mut().expect("chunks follow the start of a body");
-        upload.add(chunk);
-        let (to, len, is_durable) = (upload.to.clone(), upload.len, upload.is_durable);
-        check_size(len, self.max_message_size)?;
-        if !chunk.is_empty() {
-            self.push(Op::Chunk { upload: 0, to, bytes: Bytes::copy_from_slice(chunk), is_durable }, None);
-        }
-        Ok(())
-    }
-
     #[inline]
     fn send(&mut self, head: &Head, body: &[u8], epoch_ms: u64) -> Result<Op, Refusal> {
         check_size(body.len() as u64, self.max_message_size)?;
         let upload = self.upload.take();
         let reply_to;
-        let mut envelope = convert::Envelope::of(head.headers());
+        let mut envelope = Envelope::of(head.headers());
         // Others reach this connection's temporary queue by a name that is its alone.
         if let Some(name) = envelope.properties.reply_to.and_then(|reply_to| reply_to.strip_prefix(TEMPORARY_QUEUE)) {
             reply_to = format!("{TEMPORARY_QUEUE}{}", self.temporary(name, true));
@@ -193,7 +106,7 @@ impl State {
             return Ok(Op::Barrier);
         }
         let (queue, offset) =
-            convert::parse_message_id(id).ok_or_else(|| invalid(name, "the id of a delivered message", id))?;
+            message_id::parse(id).ok_or_else(|| invalid(name, "the id of a delivered message", id))?;
         let subscription = head.get("subscription").and_then(|id| self.subscription_numbers.get(id)).copied();
         let transaction = head.get("transaction").map(|id| self.transaction(id)).transpose()?;
         Ok(Op::Settle(Settle {

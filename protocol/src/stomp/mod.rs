@@ -1,14 +1,20 @@
 //! STOMP 1.0, 1.1 and 1.2.
 //!
-//! Every frame becomes operations of the engine's session, and so does every error. The engine answers in order,
-//! so earlier receipts go out before an `ERROR`, and nothing after it is done.
+//! A frame's receipt waits for an operation of the engine's session, and so does every error. The engine answers in
+//! order, so earlier receipts go out before an `ERROR`, and nothing after it is done.
+//!
+//! Bytes go through `input` to `frames`, which makes the operations. The engine's events go to `output`.
 
 mod connect;
 mod convert;
 mod frames;
+mod headers;
+mod input;
+mod message_id;
 mod output;
 mod subscriptions;
 pub mod text;
+mod upload;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,14 +29,15 @@ use spillway_broker::{
     TransactionId,
 };
 use spillway_message::CHUNK_SIZE;
-use spillway_wire::stomp::{Decoder, Item, Version};
+use spillway_wire::stomp::{Decoder, Version};
 
 use self::output::Outgoing;
-use crate::buffers::OWN;
+use self::subscriptions::Subscription;
+use self::upload::Upload;
 use crate::driver::Protocol;
 use crate::login::Login;
 use crate::special::LastProducer;
-use crate::timers::{Alarm, Timers, epoch_ms};
+use crate::timers::{Alarm, Timers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -39,18 +46,8 @@ enum Phase {
     Open,
     /// No more frames are read. It is finished when the engine has answered all earlier ones.
     Closing,
+    /// The `ERROR` has been written.
     Refused,
-}
-
-struct Subscription {
-    id: String,
-    /// As the client wrote it.
-    destination: String,
-    /// How each of its `MESSAGE` frames begins.
-    frame_start: Vec<u8>,
-    /// For a wildcard, how much of `destination` precedes the pattern.
-    wildcard_prefix: Option<usize>,
-    is_auto_ack: bool,
 }
 
 pub struct Stomp {
@@ -81,7 +78,7 @@ struct State {
     token: u64,
     temporaries: HashSet<String>,
     last_destination: Option<(String, Arc<Destination>)>,
-    upload: Option<convert::Upload>,
+    upload: Option<Upload>,
     scratch: Vec<u8>,
     last_producer: LastProducer,
     /// The receipt that each unanswered operation has asked for, by rising number.
@@ -160,49 +157,8 @@ impl Protocol for Stomp {
     }
 
     fn on_input(&mut self, input: &[u8], now: Instant) -> usize {
-        let Stomp { decoder, state } = self;
-        state.timers.heard(now);
-        let epoch_ms = epoch_ms();
-        let mut used = 0;
-        while state.phase < Phase::Closing {
-            if state.phase == Phase::LoggingIn {
-                return used;
-            }
-            decoder.version = state.version;
-            let (rest, is_first) = (&input[used..], state.phase == Phase::Connecting);
-            let Limits { handshake_size, stomp_header_size, .. } = state.limits;
-            decoder.max_head_bytes = if is_first { usize::MAX } else { stomp_header_size };
-            let result = match decoder.decode(if is_first { &rest[..rest.len().min(handshake_size)] } else { rest }) {
-                Ok(None) if is_first && rest.len() >= handshake_size => Err(Code::TooLarge
-                    .because(format!("the first frame is larger than limits.handshake-size = {handshake_size}"))),
-                Ok(None) => {
-                    decoder.trim();
-                    state.scratch.clear();
-                    state.scratch.shrink_to(OWN / 2);
-                    return used;
-                }
-                Ok(Some((item, len))) => {
-                    used += len;
-                    match item {
-                        Item::HeartBeat => Ok(()),
-                        Item::Frame(head, body) => state.on_frame(&head, body, epoch_ms),
-                        Item::Start(head) => state.start_upload(&head),
-                        Item::Chunk(chunk) => state.add_chunk(chunk),
-                        Item::End(chunk) => {
-                            state.add_chunk(chunk).and_then(|()| state.on_frame(&decoder.head(), &[], epoch_ms))
-                        }
-                    }
-                }
-                Err(error) => Err(frames::refusal_of(&error)),
-            };
-            if let Err(refusal) = result {
-                state.fail(
-                    refusal,
-                    decoder.head().get("receipt").filter(|receipt| receipt.len() <= frames::MAX_ID_BYTES),
-                );
-            }
-        }
-        input.len()
+        self.state.timers.heard(now);
+        self.take_input(input)
     }
 
     #[inline]

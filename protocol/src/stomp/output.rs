@@ -8,6 +8,7 @@ use spillway_broker::{Code, Delivery, Op, Outcome, Refusal, SubscriptionId};
 use spillway_message::{Sections, StageId, annotation};
 use spillway_wire::stomp::FrameWriter;
 
+use super::message_id::MessageIds;
 use super::{Phase, State, Subscription, convert};
 use crate::delivering::{ChunkReader, finish, settlement};
 use crate::driver::WRITE_SIZE;
@@ -36,7 +37,7 @@ pub struct Output {
     /// The client has gone, so nothing more counts as delivered.
     pub is_lost: bool,
     streaming: Option<Box<Streaming>>,
-    message_id: convert::MessageIds,
+    message_id: MessageIds,
 }
 
 impl Output {

@@ -3,13 +3,24 @@
 use spillway_broker::{Code, Leaving, NamedSubscription, Op, Refusal, Subscribe, is_pattern};
 use spillway_wire::stomp::{FrameWriter, Head, Version};
 
-use super::frames::{checked_id, invalid, is_set, limit, number, required};
-use super::{State, Subscription};
+use super::State;
+use super::headers::{checked_id, invalid, is_set, limit, number, required};
 
 const DEFAULT_PREFETCH: u64 = 1000;
 const DEFAULT_WINDOW: u64 = 64 << 20;
 const DURABLE_NAME_HEADERS: [&str; 3] =
     ["durable-subscription-name", "durable-subscriber-name", "activemq.subscriptionName"];
+
+pub struct Subscription {
+    pub id: String,
+    /// As the client wrote it.
+    pub destination: String,
+    /// How each of its `MESSAGE` frames begins.
+    pub frame_start: Vec<u8>,
+    /// For a wildcard, how much of `destination` precedes the pattern.
+    pub wildcard_prefix: Option<usize>,
+    pub is_auto_ack: bool,
+}
 
 impl State {
     /// In 1.0 a subscription may go by its destination alone.

@@ -7,7 +7,8 @@ use spillway_broker::{Op, Refusal};
 use spillway_message::Message;
 
 use super::convert::{Envelope, HeaderSink, write_headers};
-use super::frames::{check_size, typed_destination};
+use super::headers::typed_destination;
+use super::upload::check_size;
 use crate::timers::epoch_ms;
 
 impl HeaderSink for BTreeMap<String, String> {
