@@ -75,4 +75,5 @@ mod tls;
 mod topics;
 mod transaction_limits;
 mod transactions;
+mod variables;
 mod websocket;

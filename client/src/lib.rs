@@ -14,7 +14,7 @@ mod session;
 mod stream;
 
 pub use endpoint::{Endpoint, SCHEMES, Scheme};
-pub use login::LoginArgs;
+pub use login::{LoginArgs, read_password};
 pub use perf::{PerfArgs, perf, perf_over};
 pub use protocol::{AckMode, Event, Header, IdleLimits, Incoming, Outgoing, Protocol, Subscription, Tag, Window};
 pub use receive::{ReceiveArgs, receive};

@@ -1,6 +1,6 @@
 //! The flags that say who a command is, and whom it trusts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
@@ -44,17 +44,21 @@ impl LoginArgs {
     }
 
     fn password(&self) -> Result<String> {
-        let Some(path) = &self.password_file else {
-            // The error would show a value that is not UTF-8.
-            let password = env::var(PASSWORD).ok();
-            return password.with_context(|| format!("--user needs a password: set {PASSWORD} or --password-file"));
-        };
-        let text =
-            fs::read_to_string(path).with_context(|| format!("cannot read a password from {}", path.display()))?;
-        let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.trim().is_empty());
-        match Vec::from_iter(lines)[..] {
-            [password] if !password.contains('\0') => Ok(password.to_owned()),
-            _ => bail!("{} must hold the password as one line of UTF-8", path.display()),
-        }
+        read_password(self.password_file.as_deref())?
+            .with_context(|| format!("--user needs a password: set {PASSWORD} or --password-file"))
+    }
+}
+
+/// From the file, or else from the variable. Either often has a line end that nobody meant.
+pub fn read_password(file: Option<&Path>) -> Result<Option<String>> {
+    let Some(path) = file else {
+        // The error would show a value that is not UTF-8.
+        return Ok(env::var(PASSWORD).ok().map(|text| text.trim_end_matches(['\r', '\n']).to_owned()));
+    };
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read a password from {}", path.display()))?;
+    let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter(|line| !line.trim().is_empty());
+    match Vec::from_iter(lines)[..] {
+        [password] if !password.contains('\0') => Ok(Some(password.to_owned())),
+        _ => bail!("{} must hold the password as one line of UTF-8", path.display()),
     }
 }

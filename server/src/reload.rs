@@ -33,6 +33,7 @@ pub struct Reloader<'a> {
     pub broker: &'a Broker,
     pub gate: Arc<Gate>,
     pub certificates: Certificates,
+    pub first_admin: Option<UserSpec>,
     /// What is in force, so that the audit log can say what has changed.
     pub users: Vec<UserSpec>,
     pub grants: Vec<(String, Grants)>,
@@ -77,7 +78,8 @@ impl Reloader<'_> {
     }
 
     async fn reload(&mut self, file: &Path, content: Content) -> Result<()> {
-        let config = block_in_place(|| Config::reloaded(file, content.map_err(|cause| anyhow!(cause))?))?;
+        let text = content.map_err(|cause| anyhow!(cause))?;
+        let config = block_in_place(|| Config::reloaded(file, text, self.first_admin.clone()))?;
         let has_tls = block_in_place(|| config.tls.load())?.is_some();
         ensure!(has_tls || !self.certificates.are_in_use(), "TLS can be turned off only by a restart");
         let security = config.security();

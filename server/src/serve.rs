@@ -123,9 +123,11 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     admin.set_ready(broker.clone(), cluster.clone());
     info!("ready");
 
+    let (first_admin, users, grants) = (config.first_admin, config.users, config.security_settings);
+    let reloader = Reloader { broker: &broker, gate, certificates, first_admin, users, grants };
     tokio::select! {
         name = stop_signals.next() => info!("stopping on {name}"),
-        () = Reloader { broker: &broker, gate, certificates, users: config.users, grants: config.security_settings }.run(hangup, file, config.text) => {}
+        () = reloader.run(hangup, file, config.text) => {}
         ended = &mut engine.running => {
             ended??;
             bail!("the broker stopped without being asked to");

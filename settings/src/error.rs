@@ -25,13 +25,16 @@ pub enum SettingError {
 
 impl SettingError {
     pub fn unknown_key<'a>(key: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
-        // No name is this long, and comparing costs time in proportion to length.
-        let typed = key.chars().take(100).collect::<String>().to_lowercase().replace('_', "-");
-        let likeness =
-            |name: &str| strsim::normalized_damerau_levenshtein(&typed, name) + strsim::sorensen_dice(&typed, name);
-        let nearest = valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        Self::UnknownKey { key: key.into(), nearest: nearest.unwrap_or_default().into() }
+        Self::UnknownKey { key: key.into(), nearest: nearest_name(key, valid).into() }
     }
+}
+
+pub fn nearest_name<'a>(key: &str, valid: impl IntoIterator<Item = &'a str>) -> &'a str {
+    // No name is this long, and comparing costs time in proportion to length.
+    let typed = key.chars().take(100).collect::<String>().to_lowercase().replace('_', "-");
+    let likeness =
+        |name: &str| strsim::normalized_damerau_levenshtein(&typed, name) + strsim::sorensen_dice(&typed, name);
+    valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default()
 }
 
 /// Quotes a user's value so that it fits on one short line.

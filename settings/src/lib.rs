@@ -12,7 +12,7 @@ mod units;
 
 pub use address::{AddressSettings, setting_names};
 pub use choice::{FullPolicy, RateUnit, RoutingType, SlowConsumerPolicy};
-pub use error::{BadValue, SettingError};
+pub use error::{BadValue, SettingError, nearest_name};
 pub use overrides::{Overrides, SettingsChange};
 pub use pattern::{PatternMap, is_pattern};
 pub use permissions::{Grants, Permission, Permissions};

@@ -52,6 +52,9 @@ pub struct Permissions {
 }
 
 impl Permissions {
+    /// The role that has every permission everywhere. A file cannot give it, since its roles have no commas.
+    pub const UNRESTRICTED: &str = "all, everywhere";
+
     pub fn new(matches: Vec<(String, Grants)>) -> Permissions {
         let mut index = PatternMap::default();
         matches.iter().enumerate().for_each(|(place, (pattern, _))| _ = index.insert(pattern, place));
@@ -60,6 +63,9 @@ impl Permissions {
 
     /// A wildcard is allowed only if every address that it can ever match is.
     pub fn allow(&self, roles: &[String], permission: Permission, address: &str) -> bool {
+        if roles.iter().any(|role| role == Self::UNRESTRICTED) {
+            return true;
+        }
         let is_allowed = |(_, grants): &(String, Grants)| grants.allow(permission, roles);
         let mut address = address;
         loop {

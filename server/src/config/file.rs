@@ -170,9 +170,7 @@ impl File<'_> {
     }
 
     fn user(&self, name: &Name, keys: &Item) -> Result<UserSpec> {
-        if name.get_ref().contains(|c: char| c == ':' || c.is_control()) {
-            return Err(self.error(name, "a user's name cannot hold a colon or a control character"));
-        }
+        named::check_user_name(name.get_ref()).map_err(|problem| self.error(name, problem))?;
         self.named(USERS, name, keys, USER, UserSpec { name: name.get_ref().to_string(), ..UserSpec::default() })
     }
 

@@ -17,6 +17,8 @@ pub struct Key {
     /// With its table, as in `journal.type`.
     pub name: &'static str,
     pub set: fn(&mut Config, &Value) -> Result<(), BadValue>,
+    #[cfg(test)]
+    pub show: fn(&Config) -> String,
 }
 
 macro_rules! keys {
@@ -24,6 +26,8 @@ macro_rules! keys {
         pub const KEYS: &[Key] = &[$(Key {
             name: $name,
             set: |config, value| $reader(value).map(|value| config.$($field).+ = value),
+            #[cfg(test)]
+            show: |config| format!("{:?}", config.$($field).+),
         }),+];
     };
 }
@@ -83,8 +87,12 @@ impl Key {
     /// The variables that set this key, weakest first. A listener also goes by the name of its flag.
     pub fn variables(&self) -> impl Iterator<Item = String> {
         let names = self.name.strip_prefix("listen.").into_iter().chain([self.name]);
-        names.map(|name| format!("SPILLWAY_{}", name.replace(['.', '-'], "_").to_ascii_uppercase()))
+        names.map(variable)
     }
+}
+
+pub fn variable(key: &str) -> String {
+    format!("SPILLWAY_{}", key.replace(['.', '-'], "_").to_ascii_uppercase())
 }
 
 fn folder(value: &Value) -> Result<PathBuf, BadValue> {

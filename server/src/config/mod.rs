@@ -2,11 +2,16 @@
 
 mod cluster;
 mod file;
+mod first_admin;
 mod keys;
 mod named;
 #[cfg(test)]
+mod reference;
+#[cfg(test)]
 mod tests;
+mod variables;
 
+use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -55,6 +60,8 @@ pub struct Config {
     pub allow_anonymous: bool,
     pub allowed_origins: Vec<Origin>,
     pub users: Vec<UserSpec>,
+    /// From the variables. It is also among `users`.
+    pub first_admin: Option<UserSpec>,
     pub security_settings: Vec<(String, Grants)>,
     pub tls: ServerTlsFiles,
     pub gate: spillway_access::Limits,
@@ -78,6 +85,7 @@ impl Default for Config {
             allow_anonymous: false,
             allowed_origins: Vec::new(),
             users: Vec::new(),
+            first_admin: None,
             security_settings: Vec::new(),
             tls: ServerTlsFiles::default(),
             gate: spillway_access::Limits::default(),
@@ -107,9 +115,11 @@ impl Default for Config {
 
 impl Config {
     pub fn load(args: &ServeArgs) -> Result<Self> {
+        variables::warn_of_unknown();
         let mut config = args.config.as_deref().map_or_else(|| Ok(Self::default()), Self::from_file)?;
         config.apply_variables(|name| env::var_os(name))?;
         config.apply_flags(args)?;
+        config.add_first_admin(first_admin::from_variables(&config.users)?);
         Ok(config)
     }
 
@@ -123,20 +133,28 @@ impl Config {
     }
 
     /// The file as a running broker reads it again.
-    pub fn reloaded(path: &Path, text: String) -> Result<Self> {
+    pub fn reloaded(path: &Path, text: String, first_admin: Option<UserSpec>) -> Result<Self> {
         let mut config = Self::from_text(path, text)?;
         config.apply_variables(|name| env::var_os(name))?;
+        config.add_first_admin(first_admin);
         Ok(config)
     }
 
-    pub fn security(&self) -> Security {
-        Security {
-            roles_of_users: self.users.iter().map(|user| (user.name.clone(), user.roles.clone())).collect(),
-            permissions: Permissions::new(self.security_settings.clone()),
-        }
+    /// A user of that name in the file takes its place.
+    fn add_first_admin(&mut self, admin: Option<UserSpec>) {
+        self.first_admin = admin.filter(|admin| self.users.iter().all(|user| user.name != admin.name));
+        self.users.extend(self.first_admin.clone());
     }
 
-    /// Only known names are looked up, since Kubernetes sets variables such as `SPILLWAY_PORT` itself.
+    pub fn security(&self) -> Security {
+        let mut roles_of_users =
+            HashMap::from_iter(self.users.iter().map(|user| (user.name.clone(), user.roles.clone())));
+        if let Some(admin) = &self.first_admin {
+            roles_of_users.insert(admin.name.clone(), vec![Permissions::UNRESTRICTED.into()]);
+        }
+        Security { roles_of_users, permissions: Permissions::new(self.security_settings.clone()) }
+    }
+
     fn apply_variables(&mut self, variable: impl Fn(&str) -> Option<std::ffi::OsString>) -> Result<()> {
         for key in KEYS {
             for name in key.variables() {
@@ -168,8 +186,9 @@ impl Config {
     pub fn check_exposure(&self) -> Result<()> {
         match self.exposed_listener() {
             Some((name, address)) if self.users.is_empty() && !self.allow_anonymous => bail!(
-                "listen.{name} is {address}, which would let anyone on the network in without a password. Add a user \
-                 under [users.NAME], listen on 127.0.0.1, or set allow-anonymous = true (or SPILLWAY_ALLOW_ANONYMOUS=true)"
+                "listen.{name} is {address}, which would let anyone on the network in without a password. Set \
+                 SPILLWAY_USER and SPILLWAY_PASSWORD, add a user under [users.NAME], listen on 127.0.0.1, or set \
+                 allow-anonymous = true (or SPILLWAY_ALLOW_ANONYMOUS=true)"
             ),
             _ => Ok(()),
         }

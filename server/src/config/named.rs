@@ -1,6 +1,6 @@
 //! The keys of the tables that a user names: queues, diverts, bridges, nodes, users and security settings.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::Value;
 use spillway_access::{PasswordHash, UserSpec};
 use spillway_broker::{Divert, QueueSpec, Selector};
@@ -84,6 +84,12 @@ pub const GRANTS: &[Field<Grants>] = grants!(Send, Consume, Browse, Create, Dele
 fn password_hash(value: &Value) -> anyhow::Result<PasswordHash> {
     let hash = value.as_str().and_then(|text| PasswordHash::parse(text.trim()));
     hash.context("expected what `spillway user hash` prints, which begins with $argon2id$")
+}
+
+pub fn check_user_name(name: &str) -> anyhow::Result<()> {
+    let is_plain = !name.contains(|c: char| c == ':' || c.is_control());
+    ensure!(is_plain, "a user's name cannot hold a colon or a control character");
+    Ok(())
 }
 
 fn roles(value: &Value) -> Result<Vec<String>, BadValue> {

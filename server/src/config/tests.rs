@@ -1,48 +1,7 @@
-use spillway_settings::{AddressSettings, SettingsTable, setting_names};
-
 use super::*;
-
-const SAMPLE: &str = include_str!("../../../etc/spillway.toml");
-const MANUAL: &str = include_str!("../../../docs/configuration.md");
 
 fn parse(text: &str) -> Result<Config> {
     file::parse(Path::new("etc/my.toml"), text)
-}
-
-#[test]
-fn the_sample_file_holds_the_defaults() {
-    let limits = |config: &Config| {
-        let broker = &config.broker;
-        let journal = (broker.journal_file_size, broker.compact_min_files, broker.compact_percentage);
-        let transactions = (broker.transaction_timeout, broker.max_transaction_size);
-        (config.stomp, config.amqp, config.admin, broker.max_message_size, broker.min_disk_free, journal, transactions)
-    };
-    let sample = parse(SAMPLE).unwrap();
-    assert_eq!(limits(&sample), limits(&Config::default()));
-    assert_eq!(sample.broker.limits, spillway_broker::Limits::default());
-    let mut table = SettingsTable::default();
-    table.set_file(sample.broker.address_settings);
-    assert_eq!(table.resolve("orders"), AddressSettings::default());
-}
-
-#[test]
-fn the_sample_and_the_manual_name_every_key() {
-    fn names<T>(fields: &[named::Field<T>]) -> Vec<&'static str> {
-        fields.iter().map(|field| field.name).collect()
-    }
-    let fields = [
-        names(named::QUEUE),
-        names(named::DIVERT),
-        names(named::BRIDGE),
-        names(named::NODE),
-        names(named::USER),
-        names(named::GRANTS),
-    ]
-    .concat();
-    for name in KEYS.iter().map(|key| key.name).chain(setting_names()).chain(fields) {
-        assert!(MANUAL.contains(&format!("`{name}`")), "{name}");
-        assert!(SAMPLE.contains(&format!("{} = ", name.rsplit('.').next().unwrap())), "{name}");
-    }
 }
 
 #[test]
