@@ -30,6 +30,9 @@ const O_DIRECT: i32 = rustix::fs::OFlags::DIRECT.bits() as i32;
 #[cfg(not(target_os = "linux"))]
 const O_DIRECT: i32 = 0;
 
+/// For a file system that reports no size, as ramfs and some FUSE ones do. Only a failed write shows that it is full.
+const UNKNOWN_ROOM: u64 = 1 << 50;
+
 pub struct OsDisk {
     root: PathBuf,
     backend: Backend,
@@ -125,7 +128,7 @@ impl Disk for OsDisk {
 
     fn free_space(&self) -> io::Result<u64> {
         let stats = rustix::fs::statvfs(&self.root).map_err(|errno| failed("measure", &self.root)(errno.into()))?;
-        Ok(stats.f_bavail.saturating_mul(stats.f_frsize))
+        Ok(if stats.f_blocks == 0 { UNKNOWN_ROOM } else { stats.f_bavail.saturating_mul(stats.f_frsize) })
     }
 
     fn set_aside(&self, name: &str, len: u64) -> io::Result<()> {
