@@ -45,6 +45,8 @@ mod migrate_config;
 mod migrate_data;
 mod migrate_security;
 mod monitoring;
+mod newer_data;
+mod old_data;
 mod operate;
 mod operator_browse;
 mod operator_cases;

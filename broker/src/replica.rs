@@ -18,13 +18,14 @@ pub use crate::engine::PendingBackup;
 use crate::engine::{Engine, Inheritance};
 use crate::offline::{self, Error};
 use crate::state::State;
+pub use crate::storage::check_format;
 use crate::storage::{Checkpoint, Recovered, recover};
 use crate::{Broker, Config, Failure, runner};
 
 /// Where a snapshot arrives. It is whole and chosen once its checkpoint has its proper name there.
 pub const INCOMING: &str = "incoming";
 const ARRIVED: &str = "incoming/checkpoint.new";
-const CHOSEN: &str = "incoming/checkpoint";
+pub(crate) const CHOSEN: &str = "incoming/checkpoint";
 /// The cluster's own file. A folder that has it is a node's.
 pub const NODE_FILE: &str = "node";
 /// Says what was found damaged while the node ran, so that it does not start on the same files.

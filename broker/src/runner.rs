@@ -20,6 +20,7 @@ pub struct Runner {
 pub fn open(data_dir: &Path, backend: Backend, config: Config) -> Result<(Broker, Runner), OpenError> {
     let started = Instant::now();
     let disk: Arc<dyn Disk> = Arc::new(OsDisk::open(data_dir, backend)?);
+    crate::storage::check_format(&*disk)?;
     crate::offline::prepare_to_serve(&disk)?;
     let (broker, engine) = Engine::open(disk, config, now(started))?;
     Ok((broker, Runner { engine: Box::new(engine), started }))

@@ -27,6 +27,7 @@ pub struct Folder {
 /// All here block.
 pub fn open(path: &Path, backend: Backend, name: &str, config: &Config) -> Result<Folder, Error> {
     let disk: Arc<dyn Disk> = Arc::new(OsDisk::open(path, backend)?);
+    replica::check_format(&*disk)?;
     let head = Head::load(&*disk)?;
     if let Some(head) = head.as_ref().filter(|head| head.name != name) {
         return Err(Error::Refused(format!("{} belongs to the node {:?}, not {name:?}", path.display(), head.name)));

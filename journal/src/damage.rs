@@ -40,6 +40,8 @@ pub enum StorageError {
     Damage(#[from] Damage),
     #[error("{file} has format version {version}, and this program reads up to {FORMAT_VERSION}. Use a newer Spillway")]
     NewerFormat { file: String, version: u32 },
+    #[error("{file} has a kind of record that this program does not know. Use a newer Spillway")]
+    NewerRecord { file: String },
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -51,6 +53,14 @@ impl StorageError {
             Err(StorageError::NewerFormat { file: disk.describe(name), version })
         } else {
             Ok(())
+        }
+    }
+
+    /// Keeps a newer format, and leaves any other trouble to whoever needs the file.
+    pub fn only_newer<T>(read: Result<T, StorageError>) -> Result<(), StorageError> {
+        match read {
+            Err(newer @ StorageError::NewerFormat { .. }) => Err(newer),
+            _ => Ok(()),
         }
     }
 }

@@ -63,6 +63,11 @@ pub fn oldest_position(disk: &dyn Disk) -> io::Result<Position> {
     Ok(list(disk)?.files.first().map_or(Position::START, |&file| Position { file, ..Position::START }))
 }
 
+/// Refuses a journal that has a file of a newer format.
+pub fn check_format(disk: &dyn Disk) -> Result<(), StorageError> {
+    list(disk)?.files.into_iter().try_for_each(|number| StorageError::only_newer(Prepared::open(disk, number)))
+}
+
 /// A journal file that is ready for batches, or holds some.
 #[derive(Clone)]
 pub struct Prepared {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disk::{self, BLOCK, Buffer};
 
-/// One version covers every file in a data folder.
+/// One version covers every file in a data folder. "Changing a format" in docs/storage.md says how to raise it.
 pub const FORMAT_VERSION: u32 = 1;
 
 const FILE_MAGIC: &[u8; 8] = b"SPILLJNL";

@@ -12,7 +12,7 @@ mod scan;
 mod writer;
 
 pub use damage::{Damage, StorageError};
-pub use files::{FOLDER, Preparation, Prepared, create_empty, oldest_position};
+pub use files::{FOLDER, Preparation, Prepared, check_format, create_empty, oldest_position};
 pub use format::{Batch, FORMAT_VERSION, Position, checksum};
 pub use recovery::Recovery;
 pub use scan::{Found, Scanner};

@@ -15,12 +15,23 @@ pub const FOLDER: &str = "paging";
 const MAGIC: &[u8; 8] = b"SPILLPAG";
 /// The magic, then a checksum of everything after it.
 const CHECKED_FROM: usize = 12;
+const IDENTITY_FROM: usize = 16;
 const HEADER_LEN: usize = 44;
 /// What a block stores beside each message: its offset.
 pub(crate) const ENTRY_OVERHEAD: u64 = 8;
 
 pub(crate) fn page_name(log: LogId, page: u64) -> String {
     format!("{FOLDER}/{log:08}-{page:010}.page")
+}
+
+/// Refuses pages of a newer format. The last to be begun speaks for all, so that a start need not read each.
+pub fn check_format(disk: &dyn Disk) -> Result<(), StorageError> {
+    let number = |name: &String| name.strip_suffix(".page")?.split_once('-')?.1.parse::<u64>().ok();
+    let Some(name) = disk.list(FOLDER)?.into_iter().max_by_key(number) else { return Ok(()) };
+    let header = disk.open(&format!("{FOLDER}/{name}")).and_then(|file| Ok((file.read(0, BLOCK)?, file.size()?)));
+    let claim =
+        header.ok().and_then(|(header, size)| Place::claimed_by(&header).filter(|(_, it)| size >= it.len.into()));
+    claim.map_or(Ok(()), |(log, place)| StorageError::only_newer(place.read(disk, log)))
 }
 
 /// Where a block is stored.
@@ -40,7 +51,7 @@ impl Place {
 
     /// What the block that starts with `header` says of itself. Only reading it shows whether that is true.
     pub(crate) fn claimed_by(header: &[u8]) -> Option<(LogId, Place)> {
-        let mut input = header.get(CHECKED_FROM + 4..HEADER_LEN).filter(|_| header.starts_with(MAGIC))?;
+        let mut input = header.get(IDENTITY_FROM..HEADER_LEN).filter(|_| header.starts_with(MAGIC))?;
         let log = input.get_u64_le();
         Some((log, Place { page: input.get_u64_le(), at: input.get_u32_le(), len: input.get_u32_le() }))
     }
@@ -89,15 +100,13 @@ impl Place {
             Err(error) if disk::is_out_of_space(&error) => return Err(error.into()),
             Err(error) => return Err(Damage::new(disk, &name, format!("is unreadable ({error})")).into()),
         };
-        self.decode(log, &bytes).ok_or_else(|| Damage::at(disk, &name, self.at.into()).into())
+        let damaged = || Damage::at(disk, &name, self.at.into());
+        StorageError::check_version(disk, &name, checked_version(&bytes).ok_or_else(damaged)?)?;
+        Ok(self.decode(log, &bytes).ok_or_else(damaged)?)
     }
 
     fn decode(&self, log: LogId, bytes: &Bytes) -> Option<Vec<(u64, Message)>> {
-        let mut input = bytes.strip_prefix(MAGIC)?;
-        if input.try_get_u32_le().ok()? != checksum(input) || input.try_get_u32_le().ok()? > FORMAT_VERSION {
-            return None;
-        }
-        input = input.strip_prefix(&self.identity(log))?;
+        let mut input = bytes.get(IDENTITY_FROM..)?.strip_prefix(&self.identity(log))?;
         let count = input.try_get_u32_le().ok()? as usize;
         let mut entries = Vec::with_capacity(count.min(input.len() / ENTRY_OVERHEAD as usize));
         for _ in 0..count {
@@ -105,4 +114,11 @@ impl Place {
         }
         Some(entries)
     }
+}
+
+/// The version of a block that passes its checksum.
+fn checked_version(block: &[u8]) -> Option<u32> {
+    let mut input = block.strip_prefix(MAGIC)?;
+    input.try_get_u32_le().ok().filter(|&sum| sum == checksum(input))?;
+    input.try_get_u32_le().ok()
 }

@@ -1,4 +1,6 @@
 //! The store's part in a checkpoint: every durable message, in a listed block or inline.
+//!
+//! The order of these fields and variants is the format.
 
 use std::collections::HashSet;
 use std::io::{self, ErrorKind};

@@ -20,7 +20,7 @@ mod task;
 mod timers;
 
 pub use block::{Tally, View};
-pub use format::{FOLDER, Place};
+pub use format::{FOLDER, Place, check_format};
 pub use image::{BlockImage, Capture, LogImage, StoreImage};
 pub use log::{Limits, LogUsage};
 pub use offset_set::OffsetSet;

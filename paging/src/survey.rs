@@ -26,6 +26,7 @@ pub fn survey(disk: &dyn Disk, mut found: impl FnMut(LogId, Place, &[(u64, Messa
                     at += place.padded_len();
                 }
                 Some((.., Err(StorageError::Io(error)))) => return Err(error),
+                Some((.., Err(newer @ StorageError::NewerFormat { .. }))) => return Err(io::Error::other(newer)),
                 _ => {
                     first_damage.get_or_insert(at);
                     at += BLOCK as u64;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use super::{Broker, Folder, Outcome, run, spillway};
 
@@ -16,6 +17,15 @@ impl Folder {
     #[track_caller]
     pub fn data_with_input(&self, tool: &str, input: &str) -> Outcome {
         run(spillway().args(["data", tool, "--data-dir"]).arg(self.path("data")), input)
+    }
+
+    /// Unpacks an archive from `tests/fixtures/`, such as `0.1.0/lone`, as its data.
+    #[track_caller]
+    pub fn with_fixture(self, name: &str) -> Folder {
+        let archive = format!("{}/../tests/fixtures/{name}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+        fs::create_dir(self.path("data")).unwrap();
+        run(Command::new("tar").args(["-xmzf", &archive, "-C"]).arg(self.path("data")), "").success();
+        self
     }
 
     pub fn start(self) -> Broker {

@@ -37,6 +37,7 @@ pub enum OnRefusal {
     GoOn,
 }
 
+/// It is stored with a staged send, so its fields and their order are a part of the disk format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Destination {
     pub address: String,

@@ -6,7 +6,7 @@ use spillway_journal::disk::Disk;
 use spillway_journal::{Damage, Position, Scanner, StorageError};
 
 use super::Error;
-use crate::state::Record;
+use crate::state::{Record, Unreadable};
 use crate::storage::records_of;
 
 pub trait Batches {
@@ -40,11 +40,16 @@ pub fn read_records(
         Piece::Gap(damage) => visit(Step::Gap(damage)),
         Piece::Batch(start, batch) => {
             for record in records_of(batch) {
-                let Ok(record) = record else {
-                    visit(Step::Gap(Damage::at(disk, &start.file_name(), start.offset)))?;
-                    break;
-                };
-                visit(Step::Record(record))?;
+                match record {
+                    Ok(record) => visit(Step::Record(record))?,
+                    Err(Unreadable::UnknownKind) => {
+                        return Err(StorageError::NewerRecord { file: disk.describe(&start.file_name()) }.into());
+                    }
+                    Err(Unreadable::Malformed) => {
+                        visit(Step::Gap(Damage::at(disk, &start.file_name(), start.offset)))?;
+                        break;
+                    }
+                }
             }
             visit(Step::BatchEnd)
         }

@@ -8,7 +8,7 @@ use spillway_journal::disk::{Disk, OsDisk};
 
 use super::{Error, ensure};
 use crate::Backend;
-use crate::storage::Checkpoint;
+use crate::storage::{Checkpoint, check_format};
 
 pub const UNFINISHED: &str = "unfinished";
 /// Everything that a broker reads.
@@ -46,6 +46,7 @@ pub fn check_finished(disk: &dyn Disk) -> io::Result<()> {
 pub fn open(path: &Path) -> Result<Arc<dyn Disk>, Error> {
     ensure(path.is_dir(), || format!("there is no data folder at {}", path.display()))?;
     let disk = OsDisk::open(path, Backend::Sync)?;
+    check_format(&disk)?;
     check_finished(&disk)?;
     let has_data = PARTS.iter().any(|part| path.join(part).exists());
     ensure(has_data, || format!("{} is not a data folder: it has no journal and no checkpoint", path.display()))?;

@@ -2,6 +2,9 @@
 //!
 //! The rest is the engine's: names, offsets and sizes that it has proposed but not yet seen committed, and
 //! who is consuming what. None of that is ever stored.
+//!
+//! Where a type here has `Serialize`, the order of its fields and variants is the disk format, and their names are
+//! that of an export.
 
 mod address;
 mod apply;
@@ -22,7 +25,7 @@ pub use address::{Address, AddressDefinition, Alarm, Full, Onward, Raised};
 pub use backlog::Backlog;
 pub use producers::{Producer, Producers, Sequences, is_resend, out_of_sequence};
 pub use queue::{Intake, Lifetime, Local, Queue, QueueDefinition, QueueOptions};
-pub use record::{Record, Removal, Return, Target};
+pub use record::{Record, Removal, Return, Target, Unreadable};
 use serde::{Deserialize, Serialize};
 pub use sharing::Claim;
 use spillway_message::StageId;

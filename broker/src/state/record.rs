@@ -9,7 +9,7 @@ use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use spillway_journal::Batch;
-use spillway_message::{Malformed, Message, StageId};
+use spillway_message::{Message, StageId};
 use spillway_paging::OffsetSet;
 use spillway_settings::SettingsChange;
 
@@ -159,6 +159,13 @@ pub enum Record {
     },
 }
 
+#[derive(Debug)]
+pub enum Unreadable {
+    Malformed,
+    /// A later version has added it.
+    UnknownKind,
+}
+
 impl Record {
     #[inline]
     pub fn encode(&self, batch: &mut Batch) {
@@ -168,13 +175,22 @@ impl Record {
         }
     }
 
-    pub fn decode(input: &mut &[u8]) -> Result<Record, Malformed> {
+    pub fn decode(input: &mut &[u8]) -> Result<Record, Unreadable> {
         let mut record;
-        (record, *input) = postcard::take_from_bytes(input).map_err(|_| Malformed)?;
+        (record, *input) = postcard::take_from_bytes(input).map_err(|_| Record::why_unreadable(input))?;
         if let Record::Append { message, .. } | Record::Stage { message, .. } = &mut record {
-            *message = Message::decode(input)?;
+            *message = Message::decode(input).map_err(|_| Unreadable::Malformed)?;
         }
         Ok(record)
+    }
+
+    /// The number of a known kind, alone, merely ends too soon.
+    #[cold]
+    fn why_unreadable(input: &[u8]) -> Unreadable {
+        match postcard::from_bytes::<Record>(input.get(..1).unwrap_or_default()) {
+            Err(postcard::Error::SerdeDeCustom) => Unreadable::UnknownKind,
+            _ => Unreadable::Malformed,
+        }
     }
 }
 

@@ -1,4 +1,6 @@
 //! Everything live at one position of the journal. There is one file, replaced by renaming.
+//!
+//! The order of these fields is the disk format, and their names are that of an export.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};

@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use spillway_journal::disk::Disk;
 use spillway_journal::{Damage, Journal, Position, Recovery, StorageError};
-use spillway_message::Malformed;
 use spillway_paging::Store;
 
 use super::Checkpoint;
 use crate::Config;
-use crate::state::{Record, State};
+use crate::state::{Record, State, Unreadable};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
@@ -50,7 +49,9 @@ pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recove
             replayed_records += 1;
             record.map(|record| state.apply(&mut store, record, now))
         });
-        if replayed.is_err() {
+        if let Err(Unreadable::UnknownKind) = replayed {
+            return Err(StorageError::NewerRecord { file: disk.describe(&recovery.position().file_name()) });
+        } else if replayed.is_err() {
             let Position { offset, .. } = recovery.position();
             let problem = format!("has a record that cannot be read, before byte {offset}");
             return Err(Damage::new(&**disk, &recovery.position().file_name(), problem).into());
@@ -75,7 +76,7 @@ pub fn recover(disk: &Arc<dyn Disk>, config: &Config, now: u64) -> Result<Recove
 }
 
 /// Nothing that follows an error has any meaning.
-pub fn records_of(mut batch: &[u8]) -> impl Iterator<Item = Result<Record, Malformed>> {
+pub fn records_of(mut batch: &[u8]) -> impl Iterator<Item = Result<Record, Unreadable>> {
     std::iter::from_fn(move || (!batch.is_empty()).then(|| Record::decode(&mut batch)))
 }
 

@@ -3,6 +3,8 @@
 //! Nothing in it is overwritten: a vote, a truncation and a purge are appended as entries are. The commit point is not
 //! stored, so after a restart entries are applied once a leader says that they are committed.
 
+#[cfg(test)]
+mod fixture;
 mod format;
 mod index;
 mod storage;
