@@ -97,7 +97,7 @@ fn a_stranger_is_refused_before_the_body_is_read() {
 fn only_the_probes_answer_plaintext_on_a_tls_port() {
     let broker = Broker::start_with_tls(&Authority::generate(), &format!("{TLS}require-client-cert = true"));
     let paths = ["/healthz", "/readyz", "/metrics", "/api/v1/queues", "/healthz/../metrics", "/"];
-    assert_eq!(paths.map(|path| broker.http("GET", path, &[], "").status), [200, 200, 403, 403, 403, 403]);
+    assert_eq!(paths.map(|path| broker.http("GET", path, &[], "").status), [200, 200, 403, 403, 403, 307]);
 }
 
 #[test]

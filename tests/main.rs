@@ -32,6 +32,7 @@ mod expiry;
 mod export;
 mod fencing;
 mod field_cases;
+mod first_steps;
 mod handshake;
 mod headers;
 mod heart_beats;

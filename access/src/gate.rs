@@ -13,6 +13,7 @@ use tokio_util::either::Either;
 
 use crate::forwarding::{Forwarding, Port, Route, Tunnel, Visitor};
 use crate::guesses::Guesses;
+use crate::origins::Origin;
 use crate::password::{Fingerprint, PasswordHash, Verifier};
 use crate::tls::{ServerTls, Stream, starts_tls};
 
@@ -97,6 +98,7 @@ struct State {
     /// `None` lets anybody in. It never comes back, so removing the last user cannot open the broker.
     users: Option<HashMap<String, Arc<User>>>,
     tls: Option<ServerTls>,
+    origins: Vec<Origin>,
     guesses: Guesses,
     seats: HashMap<String, usize>,
 }
@@ -113,6 +115,15 @@ impl Gate {
 
     pub fn limits(&self) -> Limits {
         self.limits
+    }
+
+    /// The web pages that may connect, besides the console.
+    pub fn set_origins(&self, origins: &[Origin]) {
+        self.state().origins = origins.to_vec();
+    }
+
+    pub(crate) fn lists_origin(&self, is_it: impl Fn(&Origin) -> bool) -> bool {
+        self.state().origins.iter().any(is_it)
     }
 
     pub fn has_users(&self) -> bool {

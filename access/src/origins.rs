@@ -19,10 +19,6 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn header(&self) -> &HeaderValue {
-        &self.header
-    }
-
     pub fn parse(text: &str) -> Option<Self> {
         let uri: Uri = text.to_ascii_lowercase().parse().ok()?;
         let (scheme, authority) = (uri.scheme_str()?, uri.authority()?.as_str());
@@ -51,16 +47,15 @@ pub struct Access {
     pub gate: Arc<Gate>,
     /// The listener is reachable only from this machine.
     loopback: bool,
-    allowed_origins: Vec<Origin>,
 }
 
 impl Access {
-    pub fn new(gate: Arc<Gate>, listener: SocketAddr, allowed_origins: Vec<Origin>) -> Self {
-        Self { gate, loopback: listener.ip().is_loopback(), allowed_origins }
+    pub fn new(gate: Arc<Gate>, listener: SocketAddr) -> Self {
+        Self { gate, loopback: listener.ip().is_loopback() }
     }
 
-    pub fn allowed_origins(&self) -> &[Origin] {
-        &self.allowed_origins
+    pub fn is_listed(&self, origin: &HeaderValue) -> bool {
+        self.gate.lists_origin(|listed| listed.header == origin)
     }
 
     /// Checks both `Host` and `Origin`. A missing header passes, since only programs leave them out.
@@ -89,11 +84,11 @@ impl Access {
         let ip = name.trim_matches(['[', ']']).parse::<IpAddr>();
         ip.is_ok_and(|ip| !self.loopback || ip.is_loopback())
             || name.eq_ignore_ascii_case("localhost")
-            || self.allowed_origins.iter().any(|origin| origin.authority.host().eq_ignore_ascii_case(name))
+            || self.gate.lists_origin(|origin| origin.authority.host().eq_ignore_ascii_case(name))
     }
 
     fn knows_origin(&self, origin: &Origin, host: Option<&Authority>) -> bool {
-        host == Some(&origin.authority) || self.allowed_origins.contains(origin)
+        host == Some(&origin.authority) || self.is_listed(&origin.header)
     }
 }
 

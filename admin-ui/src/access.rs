@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::{Request, State};
+use axum::http::uri::Authority;
 use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Redirect, Response};
 use spillway_access::Access;
 use spillway_broker::Code;
-use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
 use crate::listener::Peer;
 use crate::problem::Problem;
@@ -18,10 +19,10 @@ use crate::problem::Problem;
 pub const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 
 /// Lets pages from the allowed origins read our answers.
-pub fn cors(access: &Access) -> Option<CorsLayer> {
-    let origins: Vec<_> = access.allowed_origins().iter().map(|origin| origin.header().clone()).collect();
+pub fn cors(access: Arc<Access>) -> CorsLayer {
+    let origins = AllowOrigin::predicate(move |origin, _| access.is_listed(origin));
     let cors = CorsLayer::new().allow_methods(AllowMethods::mirror_request());
-    (!origins.is_empty()).then(|| cors.allow_headers(AllowHeaders::mirror_request()).allow_origin(origins))
+    cors.allow_headers(AllowHeaders::mirror_request()).allow_origin(origins)
 }
 
 pub async fn guard(
@@ -32,7 +33,12 @@ pub async fn guard(
 ) -> Result<Response, Problem> {
     let is_probe = request.method().is_safe() && PROBES.contains(&request.uri().path());
     if let Some(obstacle) = peer.visit.obstacle.as_ref().filter(|_| !is_probe) {
-        return Err(Problem::refused(Code::NotAllowed, format!("{obstacle}: use https://")));
+        let host = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        // Only for a browser at the console's door. A program should learn that it has sent its login in the clear.
+        return match host.filter(|_| request.uri().path() == "/") {
+            Some(host) => Ok(Redirect::temporary(&format!("https://{host}/")).into_response()),
+            None => Err(Problem::refused(Code::NotAllowed, format!("{obstacle}: use https://"))),
+        };
     }
     let check = if is_probe { Access::check_origin } else { Access::check };
     check(&access, request.headers()).map_err(|foreign| Problem::refused(Code::NotAllowed, foreign.to_string()))?;

@@ -86,10 +86,8 @@ impl Admin {
         let forwarded = routes.clone().layer(login.clone()).layer(audit.clone()).with_state(self.clone());
 
         // A request meets these from the last to the first. A CORS preflight has no login, so it must not reach that.
-        let mut router = routes.layer(middleware::from_fn_with_state(self.clone(), forwarding::to_leader)).layer(login);
-        if let Some(cors) = access::cors(&self.access) {
-            router = router.layer(cors);
-        }
+        let router = routes.layer(middleware::from_fn_with_state(self.clone(), forwarding::to_leader)).layer(login);
+        let router = router.layer(access::cors(self.access.clone()));
         let router = router.layer(middleware::from_fn_with_state(self.access.clone(), access::guard)).layer(audit);
         let (gate, places) = (self.access.gate.clone(), Places::new(self.limits.connections));
         let serve_forwarded = async {

@@ -13,8 +13,6 @@ use crate::input::{BATCH_BYTES, Input};
 use crate::protocol::{Event, Protocol};
 use crate::stream::{CONNECT_TIMEOUT, Stream};
 
-const TLS_ALERT: [u8; 2] = [0x15, 0x03];
-
 pub struct Connection {
     pub protocol: Box<dyn Protocol>,
     stream: Stream,
@@ -125,7 +123,9 @@ fn handshake(endpoint: &Endpoint, protocol: &mut dyn Protocol, input: &mut Input
     loop {
         // A failure is left for the read to report, after the broker's reason.
         let _ = stream.write_all(&std::mem::take(protocol.output()));
-        ensure!(!input.unread().starts_with(&TLS_ALERT), "this port needs TLS: use stomps:// or amqps://");
+        if let Some(advice) = other_protocol(input.unread(), endpoint) {
+            bail!(advice);
+        }
         match input.next_event(protocol)? {
             Some(Event::Connected) => break,
             Some(_) => {}
@@ -138,4 +138,15 @@ fn handshake(endpoint: &Endpoint, protocol: &mut dyn Protocol, input: &mut Input
     }
     stream.socket.set_nonblocking(true)?;
     Ok(stream)
+}
+
+/// What to do if the answer to a login is in another protocol.
+fn other_protocol(answer: &[u8], endpoint: &Endpoint) -> Option<&'static str> {
+    match (answer, endpoint.scheme.name) {
+        ([0x15, 0x03, ..], _) => Some("this port needs TLS: use stomps:// or amqps://"),
+        ([b'A', b'M', b'Q', b'P', ..], "stomp") => Some("this port serves AMQP: use amqp://"),
+        ([b'E', b'R', b'R', b'O', b'R', ..], "amqp") => Some("this port serves STOMP: use stomp://"),
+        ([b'H', b'T', b'T', b'P', ..], _) => Some("this port serves HTTP, as the admin port does"),
+        _ => None,
+    }
 }

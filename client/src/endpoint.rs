@@ -24,7 +24,7 @@ pub const SCHEMES: &[Scheme] = &[
 ];
 
 pub struct Endpoint {
-    scheme: &'static Scheme,
+    pub(crate) scheme: &'static Scheme,
     is_tls: bool,
     /// Set by [`with`](Self::with), once for all connections.
     pub(crate) tls: Option<Arc<ClientConfig>>,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{iter, thread};
 
 use anyhow::{Context, Result};
@@ -16,6 +16,8 @@ use crate::session::Session;
 
 const MAX_UNCONFIRMED: u64 = 4096;
 const LINES_READ_AHEAD: usize = 1024;
+
+const NOTICE_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct SendArgs {
@@ -67,12 +69,13 @@ pub fn send(args: SendArgs) -> Result<()> {
 }
 
 fn pump(session: &mut Session, bodies: &Receiver<Body>, tally: &mut Tally) -> Result<()> {
-    let mut input_ended = false;
+    let (mut input_ended, mut progress) = (false, Some((0, Instant::now())));
     loop {
         let connection = &mut session.connection;
         while let Some(event) = connection.next_event()? {
             tally.confirmed += u64::from(matches!(event, Event::Confirmed(_)));
         }
+        let was_waiting = tally.confirmed < tally.sent;
         while tally.sent < tally.confirmed + MAX_UNCONFIRMED && connection.has_room() {
             let body = match bodies.try_recv() {
                 Ok(body) => body.context("cannot read standard input")?,
@@ -88,6 +91,18 @@ fn pump(session: &mut Session, bodies: &Receiver<Body>, tally: &mut Tally) -> Re
         }
         if input_ended && tally.confirmed >= tally.sent {
             return Ok(());
+        }
+        match progress {
+            Some((confirmed, _)) if confirmed < tally.confirmed || !was_waiting => {
+                progress = Some((tally.confirmed, Instant::now()));
+            }
+            Some((_, since)) if since.elapsed() >= NOTICE_AFTER => {
+                eprintln!(
+                    "waiting for the broker to confirm; `spillway address list` shows whether the address is full"
+                );
+                progress = None;
+            }
+            _ => {}
         }
         session.exchange(Duration::MAX)?;
     }

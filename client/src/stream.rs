@@ -114,9 +114,12 @@ fn explain(error: rustls::Error) -> Error {
     use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
     let meaning = match &error {
         InvalidMessage(_) => NO_TLS,
-        InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature) => {
-            "the broker's certificate is not trusted; name its authority with --ca-file"
-        }
+        // The last two also come where a trusted authority has the name of the real one.
+        InvalidCertificate(
+            CertificateError::UnknownIssuer
+            | CertificateError::BadSignature
+            | CertificateError::UnsupportedSignatureAlgorithmForPublicKeyContext { .. },
+        ) => return anyhow!("the broker's certificate is not trusted; name its authority with --ca-file"),
         InvalidCertificate(_) => "the broker's certificate is not valid",
         AlertReceived(CertificateRequired) => "the broker needs a client certificate; give --cert-file and --key-file",
         AlertReceived(BadCertificate | CertificateExpired | DecryptError | UnknownCA) => {

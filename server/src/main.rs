@@ -104,6 +104,7 @@ fn check_config(file: &Path) -> anyhow::Result<()> {
     if let Err(refusal) = config.check_exposure().and_then(|()| config.cluster.settings(&config.tls)) {
         writeln!(io::stderr(), "warning: serve would refuse to start: {refusal}")?;
     }
+    config.doubts().iter().try_for_each(|doubt| writeln!(io::stderr(), "warning: {doubt}"))?;
     Ok(writeln!(io::stdout(), "{} is valid", file.display())?)
 }
 

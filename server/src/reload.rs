@@ -1,4 +1,4 @@
-//! Reloads address settings, queues, users, permissions and certificates: on SIGHUP, and when their files change.
+//! Reloads address settings, queues, users, permissions, origins and certificates: on SIGHUP, and when their files change.
 //!
 //! The file is read again and again by its path. That sees an edit, a rename and a swap of any link on the way,
 //! and works on every file system.
@@ -59,7 +59,7 @@ impl Reloader<'_> {
             };
             if let Some((file, content)) = file.zip(content) {
                 let outcome = self.reload(file, content).await;
-                let done = "the address settings, queues, users, permissions and certificates; \
+                let done = "the address settings, queues, users, permissions, origins and certificates; \
                             other keys take effect at the next start";
                 self.report(outcome, done);
             } else if let Some(outcome) = block_in_place(|| self.certificates.look()) {
@@ -82,11 +82,13 @@ impl Reloader<'_> {
         let config = block_in_place(|| Config::reloaded(file, text, self.first_admin.clone()))?;
         let has_tls = block_in_place(|| config.tls.load())?.is_some();
         ensure!(has_tls || !self.certificates.are_in_use(), "TLS can be turned off only by a restart");
+        config.doubts().iter().for_each(|doubt| warn!("{doubt}"));
         let security = config.security();
         self.broker.reload(config.broker.address_settings, config.queues).await?;
         // The engine first, since it refuses a user whom it does not know.
         self.broker.set_security(security).await?;
         self.gate.set_users(&config.users);
+        self.gate.set_origins(&config.allowed_origins);
         let entry = |user: &UserSpec| (user.name.clone(), (user.password_hash.clone(), user.roles.clone()));
         audit("user", self.users.iter().map(entry).collect(), config.users.iter().map(entry).collect());
         let matches = |grants: &[(String, Grants)]| BTreeMap::from_iter(grants.iter().cloned());

@@ -50,7 +50,7 @@ pub fn run(args: &ServeArgs) -> Result<()> {
         .enable_all()
         .build()
         .context("cannot start the runtime")?;
-    let outcome = runtime.block_on(serve(config, args.config.as_deref(), &giving_way));
+    let outcome = runtime.block_on(serve(config, args.file(), &giving_way));
     // An interrupted recovery is safe to abandon, as it would be in a crash.
     runtime.shutdown_background();
     outcome
@@ -65,11 +65,11 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     let room_for_clients = if config.cluster.is_given() { room_for_clients.div_ceil(2) } else { room_for_clients };
     let gate = Gate::new(Limits { connections: config.gate.connections.min(room_for_clients), ..config.gate });
     gate.set_users(&config.users);
+    gate.set_origins(&config.allowed_origins);
     let certificates = Certificates::load(gate.clone(), config.tls.clone())?;
     let security = config.security();
-    if config.users.is_empty() && !config.security_settings.is_empty() {
-        warn!("[security-settings] has no effect until there is a user");
-    }
+    file.inspect(|file| info!("configured by {}", file.display()));
+    config.doubts().iter().for_each(|doubt| warn!("{doubt}"));
     if gate.has_users() && !certificates.are_in_use() && config.exposed_listener().is_some() {
         warn!("passwords and messages cross the network unencrypted; give the broker a certificate under [tls]");
     }
@@ -81,8 +81,8 @@ async fn serve(config: Config, file: Option<&Path>, giving_way: &GivingWay) -> R
     info!("STOMP listening on {}", stomp_listener.local_addr()?);
     info!("AMQP listening on {}", amqp_listener.local_addr()?);
     info!("admin API listening on {}", admin_listener.local_addr()?);
-    let [stomp_access, amqp_access, admin_access] = [config.stomp, config.amqp, config.admin]
-        .map(|address| Access::new(gate.clone(), address, config.allowed_origins.clone()));
+    let [stomp_access, amqp_access, admin_access] =
+        [config.stomp, config.amqp, config.admin].map(|address| Access::new(gate.clone(), address));
 
     let stop = CancellationToken::new();
     let admin_limits = AdminLimits { connections: room_for_admin, body_size: config.http_body_size };

@@ -39,6 +39,10 @@ impl Grants {
         self.0[permission as usize] = roles;
     }
 
+    pub fn roles(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flatten().map(String::as_str)
+    }
+
     fn allow(&self, permission: Permission, roles: &[String]) -> bool {
         self.0[permission as usize].iter().any(|role| roles.contains(role))
     }

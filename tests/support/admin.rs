@@ -57,7 +57,11 @@ pub fn column(items: &[Value], field: &str) -> Value {
 impl Broker {
     /// Any request, whatever its answer. `path` is from the root.
     pub fn http(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(PATIENCE));
+        let config = Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .max_redirects(0)
+            .timeout_global(Some(PATIENCE));
         let agent = Agent::from(config.build());
         let request = Request::builder().method(method).uri(format!("http://{}{path}", self.admin));
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));

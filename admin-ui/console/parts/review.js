@@ -20,6 +20,9 @@ function warnings(patch, match, addresses) {
   return [
     Object.values(patch).includes("DROP") &&
       "With DROP, a full address discards new messages, and producers are not told.",
+    ["BLOCK", "DROP", "FAIL"].includes(patch["address-full-policy"] ?? "") &&
+      addresses.some(({ paging }) => paging) &&
+      "An address that is paging is likely over its limit, so the policy will meet its very next send.",
     discardsRetained && "Retained messages beyond the new limits are discarded at once. With neither limit, all are.",
     reachesDeadLetters &&
       "Dead-letter addresses ignore values that discard messages, unless the match starts with DLQ.",

@@ -1,6 +1,7 @@
 //! The broker's configuration: defaults, then the file, then `SPILLWAY_*` variables, then flags.
 
 mod cluster;
+mod doubts;
 mod file;
 mod first_admin;
 mod keys;
@@ -27,9 +28,9 @@ use crate::logging::LogFormat;
 
 #[derive(clap::Args, Default)]
 pub struct ServeArgs {
-    /// TOML configuration file
+    /// TOML configuration file [default: spillway.toml, if it is there]
     #[arg(long, short, value_name = "FILE", env = "SPILLWAY_CONFIG")]
-    pub config: Option<PathBuf>,
+    config: Option<PathBuf>,
     /// Folder for the journal and page files [default: data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -45,6 +46,15 @@ pub struct ServeArgs {
     /// How to write the log
     #[arg(long, value_name = "FORMAT", env = "SPILLWAY_LOG_FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
+}
+
+impl ServeArgs {
+    /// Without the default, a forgotten flag would open `./data` without its users and its retention.
+    pub fn file(&self) -> Option<&Path> {
+        self.config
+            .as_deref()
+            .or_else(|| Some(Path::new("spillway.toml")).filter(|file| file.is_symlink() || file.exists()))
+    }
 }
 
 pub struct Config {
@@ -116,7 +126,7 @@ impl Default for Config {
 impl Config {
     pub fn load(args: &ServeArgs) -> Result<Self> {
         variables::warn_of_unknown();
-        let mut config = args.config.as_deref().map_or_else(|| Ok(Self::default()), Self::from_file)?;
+        let mut config = args.file().map_or_else(|| Ok(Self::default()), Self::from_file)?;
         config.apply_variables(|name| env::var_os(name))?;
         config.apply_flags(args)?;
         config.add_first_admin(first_admin::from_variables(&config.users)?);
