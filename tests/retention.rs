@@ -112,6 +112,32 @@ fn retention_can_be_switched_on_and_off_while_the_broker_runs() {
 }
 
 #[test]
+fn a_start_without_the_setting_loses_nothing_and_raises_an_alarm() {
+    let limited = "address-settings.t.retention-time = '1h'";
+    let mut broker = Broker::start(limited);
+    let alarms = |broker: &Broker| broker.metric("alarms{kind=\"retention-unset\"}");
+    let restart_with = |broker: &mut Broker, config| {
+        broker.stop();
+        broker.folder.write_config(config);
+        broker.start_again();
+    };
+    for (number, config) in (0..).zip(["", "address-settings.'#'.retention-time = -1"]) {
+        broker.send_all(sends("/topic/t", number..number + 1, 100));
+        restart_with(&mut broker, config);
+        broker.assert_replays("t", "first", 0..number + 1);
+        broker.wait_for_alarm("retention-unset");
+    }
+    broker.reload(limited);
+    broker.assert_replays("t", "first", 0..2);
+    assert_eq!(alarms(&broker), 0.0);
+
+    restart_with(&mut broker, "");
+    broker.patch_settings("t", json!({"retention-time": -1}));
+    assert_out_of_range(&broker, "t", "first");
+    assert_eq!(alarms(&broker), 0.0);
+}
+
+#[test]
 fn neither_retained_messages_nor_a_stalled_reader_of_them_make_an_address_block() {
     let config = "address-settings.q = { retention-time = '1h', address-full-policy = 'BLOCK', max-size-bytes = 5000 }";
     three_ways(config, |broker| {

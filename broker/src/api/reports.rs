@@ -176,8 +176,8 @@ pub enum Severity {
 /// Something that an operator should know of, for as long as it lasts.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct AlarmReport {
-    /// `paging`, `blocking`, `dropping`, `refusing`, `damage`, `disk-full`, `disk-low`, `bridge`, `reload-failed`
-    /// or `hidden-settings`.
+    /// `paging`, `blocking`, `dropping`, `refusing`, `damage`, `disk-full`, `disk-low`, `bridge`, `reload-failed`,
+    /// `hidden-settings` or `retention-unset`.
     pub kind: &'static str,
     pub severity: Severity,
     pub address: Option<String>,
@@ -200,6 +200,7 @@ impl AlarmReport {
         "paging",
         "refusing",
         "reload-failed",
+        "retention-unset",
     ];
 }
 

@@ -42,6 +42,7 @@ impl Engine {
             && is_named
             && !is_pattern(&definition.name);
         match address.retention.filter(|queue| !self.state.queues[queue].is_deleted) {
+            Some(queue) if !is_wanted && is_named && self.is_setting_missing(id, queue) => {}
             Some(queue) if !is_wanted => {
                 let (name, count) = (&definition.name, self.state.queues[&queue].backlog.len());
                 tracing::warn!("address {name:?} no longer retains: {count} messages cannot be replayed any more");
@@ -68,6 +69,36 @@ impl Engine {
 
     pub(super) fn review_all_retention(&mut self) {
         self.state.addresses.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.review_retention(id));
+        self.report_unlimited_retention();
+    }
+
+    /// There is history whose settings this engine has never seen, as after a start without the file.
+    /// The -1 of a match for everything is only the default spelt out, so it does not count as a wish to discard.
+    fn is_setting_missing(&self, id: AddressId, queue: QueueId) -> bool {
+        if self.retention.looks.contains_key(&id) || self.state.queues[&queue].backlog.len() == 0 {
+            return false;
+        }
+        let settings = self.state.settings.explain(&self.state.addresses[&id].definition.name);
+        ["retention-time", "retention-bytes"].iter().all(|key| settings[key].pattern.as_ref().is_none_or(|m| m == "#"))
+    }
+
+    pub(super) fn retains_without_limit(&self, id: AddressId) -> bool {
+        self.retention_of(id).is_some() && !self.retention.looks.contains_key(&id)
+    }
+
+    pub(super) fn report_unlimited_retention(&mut self) {
+        let mut names = self.state.address_names.iter().filter(|(_, id)| self.retains_without_limit(**id));
+        let detail = names.next().map(|(name, _)| {
+            let others = Some(names.count()).filter(|&count| count > 0).map(|count| format!(" and {count} more"));
+            format!(
+                "the retention settings of the address {name:?}{} are missing, so all messages are retained. \
+                 Set retention-time or retention-bytes; -1 for that address discards them",
+                others.unwrap_or_default()
+            )
+        });
+        if self.shared.set_notice("retention-unset", detail.clone(), self.now.epoch_ms) {
+            detail.inspect(|detail| tracing::warn!("{detail}"));
+        }
     }
 
     fn retention_of(&self, address: AddressId) -> Option<QueueId> {

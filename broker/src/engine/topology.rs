@@ -186,6 +186,9 @@ impl Engine {
     pub(crate) fn delete_address(&mut self, id: AddressId) {
         // First, so that ending its consumers does not delete it again.
         self.state.unname_address(id);
+        if self.retains_without_limit(id) {
+            self.report_unlimited_retention();
+        }
         let queues: Vec<QueueId> = self.state.addresses[&id].bound_queues().collect();
         for queue in queues {
             // Ending one consumer's session may have taken other subscriptions with it.
