@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, Read};
+use std::net::TcpListener;
 
 use crate::support::amqp::*;
 use crate::support::security::{Authority, Identity, PASSWORD, TLS, grant_all, user};
@@ -44,16 +45,28 @@ fn messages_of_any_size_and_websockets_pass_and_plaintext_is_told_why_not() {
 }
 
 #[test]
-fn a_plaintext_amqp_client_without_a_login_learns_that_tls_is_needed() {
+fn a_plaintext_amqp_client_is_asked_for_no_password_and_learns_that_tls_is_needed() {
     let broker = Broker::start_with_tls(&Authority::generate(), &format!("{TLS}{}", user("ann", &[])));
     let mut peer = Peer::connect(&broker.amqp);
     peer.write_raw(SASL_HEADER).read_header();
-    assert!(next!(peer, SaslMechanisms).mechanisms.contains("ANONYMOUS"));
+    let offered = next!(peer, SaslMechanisms).mechanisms;
+    assert!(offered.contains("ANONYMOUS") && !offered.contains("PLAIN"));
     peer.write(&SaslInit { mechanism: Symbol("ANONYMOUS"), initial_response: None, hostname: None });
     assert_eq!(next!(peer, SaslOutcome).code, 0);
     peer.write_raw(AMQP_HEADER).write(&Open::default()).read_header();
     next!(peer, Open);
     assert_mentions(next!(peer, Close).error.unwrap().description.unwrap(), &["needs TLS"]);
+}
+
+#[test]
+fn a_bridge_sends_no_password_to_a_target_that_asks_for_none() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("amqp://ann:hush@{}", listener.local_addr().unwrap());
+    let _source = Broker::start(&format!("bridges.b = {{ queue = 'q', url = '{url}' }}"));
+    let mut peer = Peer::over(listener.accept().unwrap().0);
+    peer.write_raw(SASL_HEADER).write(&SaslMechanisms { mechanisms: Symbols::Given(&["ANONYMOUS"]) }).read_header();
+    let init = next!(peer, SaslInit);
+    assert_eq!((init.mechanism.0, init.initial_response.unwrap_or_default().len()), ("ANONYMOUS", 0));
 }
 
 #[test]

@@ -240,7 +240,7 @@ impl Visit {
         let Some(tls) = self.gate.state().tls.clone() else { return Ok(Either::Left(socket)) };
         let deadline = self.deadline.into();
         if !timeout_at(deadline, starts_tls(&socket)).await?? {
-            self.obstacle = self.obstacle.take().or((!tls.allows_plaintext).then_some(Denied::NeedsTls));
+            self.obstacle = (!tls.allows_plaintext).then_some(Denied::NeedsTls).or(self.obstacle.take());
             return Ok(Either::Left(socket));
         }
         let (stream, certified) = timeout_at(deadline, tls.accept(socket)).await??;
@@ -261,6 +261,11 @@ impl Visit {
     /// Where AMQP clients can reach the cluster's nodes.
     pub fn alternatives(&self) -> Vec<String> {
         self.gate.forwarding.get().map_or(Vec::new(), |forwarding| forwarding.advertised())
+    }
+
+    /// It speaks plaintext on a port that takes only TLS.
+    pub fn lacks_tls(&self) -> bool {
+        matches!(self.obstacle, Some(Denied::NeedsTls))
     }
 
     pub fn has_users(&self) -> bool {

@@ -133,6 +133,8 @@ impl Amqp {
 
     fn log_in(&mut self, offered: Symbols) {
         let login = self.bridge_mut().spec.login.as_ref().map(|(user, password)| format!("\0{user}\0{password}"));
+        // A port that needs TLS asks for no password, and says why after an anonymous login.
+        let login = login.filter(|_| offered.contains("PLAIN"));
         let mechanism = Symbol(match login {
             Some(_) => "PLAIN",
             None if offered.contains("EXTERNAL") => "EXTERNAL",

@@ -32,6 +32,8 @@ impl Amqp {
         // Clients take EXTERNAL over their password, so it is offered only where it will succeed.
         // One that cannot get in anyway is let past SASL, which has no way to tell it why.
         let mechanisms: &[&str] = match (visit.certified_user(), visit.has_users() && visit.obstacle.is_none()) {
+            // Its password would cross the network in the clear.
+            _ if visit.lacks_tls() => &["ANONYMOUS"],
             (Some(_), _) => &["EXTERNAL", "PLAIN"],
             (None, true) => &["PLAIN"],
             (None, false) => &["PLAIN", "ANONYMOUS"],

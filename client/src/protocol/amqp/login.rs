@@ -30,7 +30,8 @@ impl Login {
     pub fn start(endpoint: &Endpoint, client_id: Option<&str>, out: &mut Vec<u8>) -> Login {
         out.extend_from_slice(SASL_HEADER);
         let (mechanisms, response): (&[&str], _) = match &endpoint.login {
-            Some((user, password)) => (&["PLAIN"], format!("\0{user}\0{password}")),
+            // A port that needs TLS asks for no password, and says why after an anonymous login.
+            Some((user, password)) => (&["PLAIN", "ANONYMOUS"], format!("\0{user}\0{password}")),
             None if endpoint.has_certificate() => (&["EXTERNAL", "ANONYMOUS"], String::new()),
             None => (&["ANONYMOUS"], String::new()),
         };
@@ -80,7 +81,7 @@ impl Login {
             };
             bail!("the broker does not offer SASL {}{remedy}", self.mechanisms[0])
         };
-        let initial_response = Some(self.response.as_bytes());
+        let initial_response = Some(if *mechanism == "PLAIN" { self.response.as_bytes() } else { b"" });
         write_frame(out, 0, &SaslInit { mechanism: Symbol(mechanism), initial_response, hostname: None });
         Ok(())
     }
