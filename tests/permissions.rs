@@ -252,11 +252,11 @@ fn a_subscription_or_temporary_queue_is_its_owners_alone() {
 
 #[test]
 fn a_queue_named_after_a_denied_address_gets_none_of_its_messages() {
-    let settings = "address-settings.pay.max-delivery-attempts = 1
+    let settings = "address-settings.pay = { max-delivery-attempts = 1, dead-letter-address = 'dead.pay' }
         diverts.copy = { address = 'pay', forwarding-address = 'pay.copies' }\n";
     let users = user("ann", &["all", "own"]) + &user("bob", &["own"]);
     let broker = Broker::start(&[settings, &users, &grant_all("#", "all"), &grant_all("own", "own")].concat());
-    let mut bob = broker.connect_with("1.2", &[("login", "bob"), ("passcode", PASSWORD), ("client-id", "DLQ")]);
+    let mut bob = broker.connect_with("1.2", &[("login", "bob"), ("passcode", PASSWORD), ("client-id", "dead")]);
     bob.request(Frame::subscribe("/topic/own", "auto").with("durable-subscription-name", "pay"));
     bob.subscribe("own::pay.copies", "auto");
     bob.subscribe("own::pay.new", "auto");
@@ -275,6 +275,39 @@ fn a_queue_named_after_a_denied_address_gets_none_of_its_messages() {
     broker.wait_for_log("keeps messages that should move");
     ann.send("own::pay.new", "last");
     assert_eq!(bob.message().text(), "last");
+}
+
+#[test]
+fn a_new_queue_cannot_take_a_name_that_is_meant_for_others() {
+    let users = user("ann", &["pay"]) + &user("bob", &["own"]);
+    let grants = [grant_all("#", "pay"), grant_all("pay.#", "pay"), grant_all("own", "own")].concat();
+    let broker = Broker::start(&(users + &grants));
+    broker.connect_as("ann").send("/topic/news", "x");
+    for name in ["pay.new", "DLQ.other", "news"] {
+        assert_denied(&mut broker.connect_as("bob"), Frame::subscribe(&format!("own::{name}"), "auto"));
+        assert_denied(&mut broker.connect_as("bob"), Frame::send(&format!("own::{name}"), "x"));
+    }
+    for header in ["durable-subscription-name", "shared-subscription-name"] {
+        let mut bob = broker.connect_with("1.2", &[("login", "bob"), ("passcode", PASSWORD), ("client-id", "pay")]);
+        assert_denied(&mut bob, Frame::subscribe("/topic/own", "auto").with(header, "new"));
+    }
+    broker.connect_as("ann").send("/queue/pay.new", "x");
+    broker.connect_as("bob").subscribe("own::audit", "auto");
+}
+
+#[test]
+fn a_wildcard_reads_a_dead_letter_address_only_by_naming_its_prefix() {
+    let users = user("ann", &["all", "wild"]) + &user("bob", &["wild"]);
+    let broker = Broker::start(&[users, grant_all("#", "all"), grant_all("*.secret", "wild")].concat());
+    for (wildcard, denied, allowed) in
+        [("*.secret", "DLQ.secret", "a.secret"), ("DLQ.*.secret", "DLQ.DLQ.secret", "DLQ.a.secret")]
+    {
+        let (mut ann, mut bob) = (broker.connect_as("ann"), broker.connect_as("bob"));
+        bob.subscribe(&format!("/topic/{wildcard}"), "auto");
+        ann.send(&format!("/topic/{denied}"), "denied");
+        ann.send(&format!("/topic/{allowed}"), "allowed");
+        assert_eq!(bob.message().text(), "allowed");
+    }
 }
 
 #[test]

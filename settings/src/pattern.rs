@@ -13,7 +13,7 @@ pub fn is_pattern(name: &str) -> bool {
     name.split('.').any(is_wildcard)
 }
 
-fn is_wildcard(word: &str) -> bool {
+pub(crate) fn is_wildcard(word: &str) -> bool {
     word == ONE_WORD || word == ANY_WORDS
 }
 

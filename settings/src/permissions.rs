@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::PatternMap;
-use crate::pattern::{covers, is_pattern, overlap, specificity};
+use crate::pattern::{covers, is_pattern, is_wildcard, overlap, specificity};
 use crate::table::DEAD_LETTER_PREFIX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,12 @@ impl Permissions {
         let mut index = PatternMap::default();
         matches.iter().enumerate().for_each(|(place, (pattern, _))| _ = index.insert(pattern, place));
         Permissions { matches, index }
+    }
+
+    /// Whether the name is set aside for somebody: for dead letters, or by a match that has a plain word.
+    pub fn is_reserved(&self, name: &str) -> bool {
+        name.starts_with(DEAD_LETTER_PREFIX)
+            || self.index.matching(name).iter().any(|(pattern, _)| !pattern.split('.').all(is_wildcard))
     }
 
     /// A wildcard is allowed only if every address that it can ever match is.

@@ -165,6 +165,14 @@ fn defaults(address: &str) -> AddressSettings {
     defaults
 }
 
+/// A dead-letter address has the permissions of its origin, which a wildcard that hides the prefix would get round.
+pub fn wildcard_may_reach(pattern: &str, address: &str) -> bool {
+    match address.strip_prefix(DEAD_LETTER_PREFIX) {
+        Some(origin) => pattern.strip_prefix(DEAD_LETTER_PREFIX).is_some_and(|rest| wildcard_may_reach(rest, origin)),
+        None => true,
+    }
+}
+
 fn is_dead_letter(name: &str) -> bool {
     name.starts_with(DEAD_LETTER_PREFIX)
 }

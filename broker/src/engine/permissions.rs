@@ -108,7 +108,20 @@ impl Engine {
         if !is_subscribing && !to.address.starts_with(TEMPORARY_PREFIX) {
             self.permit(session, Permission::Create, &to.address)?;
         }
+        to.queue.iter().try_for_each(|name| self.permit_queue_name(session, name))?;
         self.resolve_safely(to, Create::IfAllowed)
+    }
+
+    /// All addresses share the names of queues, so a new one must not take a name that is meant for other users.
+    pub(super) fn permit_queue_name(&self, session: &Session, name: &str) -> Result<(), Refusal> {
+        let Some(security) = self.security.as_ref().filter(|_| !self.state.queue_names.contains_key(name)) else {
+            return Ok(());
+        };
+        self.check_name_length("a queue", name)?;
+        if self.state.address_names.contains_key(name) || security.permissions.is_reserved(name) {
+            return self.permit(session, Permission::Create, name);
+        }
+        Ok(())
     }
 
     pub(super) fn permit_on(&self, session: &Session, permission: Permission, id: AddressId) -> Result<(), Refusal> {

@@ -8,7 +8,7 @@ use spillway_message::Message;
 use spillway_message::annotation::{ORIGINAL_ADDRESS, SENT_TO};
 use spillway_message::value::Value;
 use spillway_paging::Tally;
-use spillway_settings::RoutingType;
+use spillway_settings::{RoutingType, wildcard_may_reach};
 
 use super::Engine;
 use super::sessions::SessionId;
@@ -213,7 +213,7 @@ impl Engine {
             .wildcards
             .matching(name)
             .into_iter()
-            .map(|(_, &other)| other)
+            .filter_map(|(pattern, &other)| wildcard_may_reach(pattern, name).then_some(other))
             .filter(|&other| other != id && !is_private);
         let diverts = (0..self.config.diverts.len()).filter(|&index| self.config.diverts[index].address == *name);
         let onward = Arc::new(Onward { epoch, wildcards: wildcards.collect(), diverts: diverts.collect() });

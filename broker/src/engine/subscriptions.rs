@@ -161,6 +161,7 @@ impl Engine {
         if is_durable {
             self.permit_on(session, Permission::Create, address)?;
         }
+        subscribe.named.iter().try_for_each(|named| self.permit_queue_name(session, &named.queue))?;
         let from = subscribe.start.map(|start| self.seek(address, start)).transpose()?;
         if self.state.queue_names.contains_key(&name) {
             self.delete_subscription(session, &name)?;
