@@ -3,11 +3,12 @@
 use spillway_message::value::Value;
 
 use crate::support::amqp::*;
-use crate::support::{Broker, numbered, sequenced, three_ways};
+use crate::support::{Broker, numbered, numbers, sequenced, three_ways};
 
 fn message(epoch: i64, sequence: u64, size: usize) -> Vec<u8> {
     let numbering = [
         ("producer_id", Value::String("p")),
+        ("colour", Value::String("red")),
         ("producer_epoch", Value::Signed(epoch)),
         ("producer_sequence", Value::Unsigned(sequence)),
     ];
@@ -54,6 +55,23 @@ fn a_resend_may_come_over_the_other_protocol() {
         assert_eq!(peer.send(0, None, &message(0, sequence, size)), ACCEPTED);
     }
     broker.assert_drains("q", 0..3);
+}
+
+#[test]
+fn a_consumer_can_forward_a_message_without_numbering_its_own_send() {
+    let broker = Broker::start("");
+    let mut peer = producer(&broker);
+    for (sequence, size) in (0..).zip([100, 100, 2_500_000]) {
+        assert_eq!(peer.send(0, None, &message(0, sequence, size)), ACCEPTED);
+    }
+    let (mut consumer, mut forwarder) = (broker.peer(), broker.peer());
+    consumer.receiver(0, source("q"), 3);
+    forwarder.sender(0, &target("onward"));
+    consumer.receive();
+    (1..3).for_each(|_| assert_eq!(forwarder.send(0, None, &consumer.receive().1), ACCEPTED));
+    let forwarded = broker.drain("onward");
+    assert_eq!(numbers(&forwarded), [1, 2]);
+    assert!(forwarded.iter().all(|frame| frame.header("colour") == "red" && frame.get("producer_id").is_none()));
 }
 
 #[test]

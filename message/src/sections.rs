@@ -230,6 +230,27 @@ impl<'a> Transferred<'a> {
         let delivery_annotations = take_section(&mut bytes, DELIVERY_ANNOTATIONS);
         Transferred { header, delivery_annotations, stored: bytes, sections: Sections::find(bytes, 0) }
     }
+
+    /// `stored` without these application properties, and without the last `cut` bytes of its tail.
+    pub fn stored_without(&self, is_left_out: impl Fn(&str) -> bool, cut: usize) -> Vec<u8> {
+        let (Sections { application_properties, tail, .. }, mut rest) = (self.sections, self.sections.bare);
+        take_section(&mut rest, PROPERTIES);
+        let mut stored = Vec::with_capacity(self.stored.len() - cut);
+        stored.extend_from_slice(&self.stored[..self.stored.len() - rest.len()]);
+        SectionsWriter(&mut stored).start(APPLICATION_PROPERTIES);
+        write_compound(&mut stored, MAP, entries_except(application_properties, is_left_out));
+        stored.extend_from_slice(&tail[..tail.len() - cut]);
+        stored
+    }
+}
+
+/// The keys and values of a map, as they are encoded.
+#[inline]
+fn entries_except<'a>(map: Items<'a>, is_left_out: impl Fn(&str) -> bool) -> impl Iterator<Item = Value<'a>> {
+    let mut items = map.encoded();
+    let is_kept = move |mut key: &[u8]| !Value::read(&mut key).ok().and_then(Value::as_str).is_some_and(&is_left_out);
+    let entries = std::iter::from_fn(move || Some([items.next()?, items.next()?]));
+    entries.filter(move |[key, _]| is_kept(key)).flatten().map(Value::Encoded)
 }
 
 /// Writes sections, which must be given in the order in which AMQP has them.
@@ -297,15 +318,10 @@ impl SectionsWriter<'_> {
         if old.is_empty() && changes.is_empty() {
             return;
         }
-        let is_replaced = |mut key: &[u8]| {
-            let key = Value::read(&mut key).ok().and_then(Value::as_str);
-            changes.iter().any(|(name, _)| Some(*name) == key)
-        };
-        let mut old = old.encoded();
-        let kept = std::iter::from_fn(|| Some([old.next()?, old.next()?])).filter(|[key, _]| !is_replaced(key));
+        let kept = entries_except(old, |key| changes.iter().any(|(name, _)| *name == key));
         let new = changes.iter().flat_map(|&(name, value)| [key(name), value]);
         self.start(section);
-        write_compound(self.0, MAP, kept.flatten().map(Value::Encoded).chain(new));
+        write_compound(self.0, MAP, kept.chain(new));
     }
 
     #[inline]

@@ -87,6 +87,18 @@ pub fn header_of(
     })
 }
 
+/// The sections to store, but for the last `cut` bytes.
+#[inline]
+pub fn stored(message: &Transferred, stamp: Option<&Stamp>, cut: usize) -> Vec<u8> {
+    match stamp {
+        // Passed on, its numbering would number the send of a consumer that forwards it.
+        Some(Stamp::Sequenced(_)) => {
+            message.stored_without(|name| special::numbering_field(name.as_bytes()).is_some(), cut)
+        }
+        _ => message.stored[..message.stored.len() - cut].to_vec(),
+    }
+}
+
 /// Replaces `head` with the start of a delivery, and returns the stored sections that follow it.
 #[inline]
 pub fn write_head<'a>(delivery: &'a Delivery, marks: Marks, now: u64, head: &mut Vec<u8>) -> &'a [u8] {

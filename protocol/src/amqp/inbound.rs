@@ -146,7 +146,8 @@ impl Amqp {
             return self.on_coordinator_message(arrival, transferred.sections.tail);
         };
         let (header, stamp) = self.header_of(arrival, &transferred)?;
-        self.send(arrival, route, Message::new(header, transferred.stored.to_vec()), None, stamp);
+        let message = Message::new(header, convert::stored(&transferred, stamp.as_deref(), 0));
+        self.send(arrival, route, message, None, stamp);
         Ok(())
     }
 

@@ -150,8 +150,8 @@ impl Amqp {
         let mut checksum = matches!(stamp.as_deref(), Some(Stamp::Sequenced(_))).then(special::new_checksum);
         let start_of_body = &kept[transferred.stored.len() - transferred.sections.content().len()..];
         checksum.iter_mut().for_each(|checksum| checksum.update(start_of_body));
-        partial.upload =
-            Some(Upload { id: self.new_id(), route, head: Message::new(header, kept.to_vec()), stamp, checksum });
+        let head = convert::stored(&transferred, stamp.as_deref(), transferred.sections.separable_len());
+        partial.upload = Some(Upload { id: self.new_id(), route, head: Message::new(header, head), stamp, checksum });
         Ok(true)
     }
 
