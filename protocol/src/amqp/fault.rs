@@ -28,6 +28,11 @@ impl Fault {
         fault
     }
 
+    /// A fenced client that reconnects would fence its successor, and failover stops only at this condition.
+    pub fn of_connection(refusal: Refusal) -> Fault {
+        if refusal.code == Code::Fenced { Fault::new("amqp:unauthorized-access", refusal) } else { refusal.into() }
+    }
+
     /// The client has broken a rule of the protocol.
     pub fn violation(condition: &'static str, what: impl Into<String>) -> Fault {
         Fault::new(condition, Code::Invalid.because(what))

@@ -254,7 +254,7 @@ impl Protocol for Amqp {
             Event::Located { origin, floor } => self.on_located(origin, floor),
             Event::Unblocked(_) | Event::Browsed(_) | Event::Duplicate(_) => {}
             Event::Refused { refusal, .. } => {
-                self.write_close(Some(&refusal.into()));
+                self.write_close(Some(&Fault::of_connection(refusal)));
                 self.phase = Phase::Ended;
             }
         }

@@ -52,5 +52,5 @@ def test_a_newer_connection_with_the_transactional_id_closes_the_older(dial):
     older.receive(older.receiver("orders"), 1)
 
     newer = dial(properties=properties)
-    assert older.refusal(older.connection) == FENCED
+    assert older.refusal(older.connection) == ("amqp:unauthorized-access", "fenced", False)
     assert bodies(newer.take_all("orders")) == ["a"]

@@ -8,7 +8,6 @@ import org.apache.qpid.jms.JmsConnectionFactory;
 /** Turns each order into exactly one invoice. Runs until it is stopped, or a newer worker takes its place. */
 public final class Worker {
     public static void main(String[] args) {
-        // Not a failover: URL, with which a fenced worker would reconnect and fence its successor.
         var factory = new JmsConnectionFactory(Broker.AMQP);
         // This closes any older connection with the id, and takes back the orders that it held.
         factory.setExtension(

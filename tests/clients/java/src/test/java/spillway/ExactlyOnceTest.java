@@ -46,8 +46,9 @@ class ExactlyOnceTest extends SpillwayCase {
     }
 
     @Test
-    void aFencedWorkerCannotCommit() throws Exception {
+    void aFencedWorkerNeitherCommitsNorFailsOver() throws Exception {
         send(queue, "order");
+        url = "failover:(" + url + ")";
         var failures = new LinkedBlockingQueue<JMSException>();
         var older = connectAsWorker();
         older.setExceptionListener(failures::add);
@@ -61,7 +62,7 @@ class ExactlyOnceTest extends SpillwayCase {
         successor.commit();
 
         String failure = Wait.next(failures).getMessage();
-        assertTrue(failure.contains("amqp:precondition-failed"), failure);
+        assertTrue(failure.contains("amqp:unauthorized-access"), failure);
         assertThrows(JMSException.class, zombie::commit);
         expectOnly(otherQueue, "from its successor");
     }
