@@ -1,5 +1,6 @@
 //! Bridges from one broker to another.
 
+use std::fs;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -157,6 +158,33 @@ fn a_rewind_a_new_queue_and_a_restore_each_forward_afresh() {
     copy.start_again();
     copy.send_all(sends("q", 12..13, 100));
     assert_forwards(&copy, 12..13);
+}
+
+#[test]
+fn a_snapshot_that_is_served_unrestored_keeps_its_messages_until_it_is_restored() {
+    let target = Broker::start("");
+    let (mut source, link) = source_for(&target, "");
+    source.stop();
+    let snapshot = Folder::new(&config(&link));
+    for (path, bytes) in source.folder.files("data") {
+        let path = snapshot.path("data").join(path.strip_prefix(source.folder.path("data")).unwrap());
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+    }
+    source.start_again();
+    for number in 0..5 {
+        source.send_all(sends("q", number..number + 1, 100));
+        source.wait_for_bridge("b", "lag", 0);
+    }
+    source.stop();
+
+    let mut snapshot = snapshot.start();
+    snapshot.send_all(sends("q", 5..7, 100));
+    snapshot.wait_for_log("spillway data restore");
+    snapshot.stop();
+    snapshot.folder.data("restore").success();
+    snapshot.start_again();
+    snapshot.wait_for_bridge("b", "lag", 0);
+    target.assert_drains("far", 0..7);
 }
 
 #[test]

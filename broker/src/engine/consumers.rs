@@ -211,7 +211,9 @@ impl Engine {
         if !consumer.is_active {
             return;
         }
-        let floor = queue.backlog.held().filter_map(OffsetSet::first).min().unwrap_or(0);
+        let address = &self.state.addresses[&queue.definition.address];
+        let unapplied = address.next_offset - address.pending.count;
+        let floor = queue.backlog.held().filter_map(OffsetSet::first).min().unwrap_or(unapplied);
         session.outbox.push(Event::Located { origin: queue.definition.incarnation, floor });
     }
 

@@ -45,7 +45,7 @@ impl Engine {
             }
             Stamp::Forwarded(send) => {
                 let known = producers.forwarders.get(&send.origin);
-                (known.is_some(), known.is_some_and(|forwarder| forwarder.has_sent(send.offset)))
+                (known.is_some(), known.map_or(Ok(false), |forwarder| forwarder.has_sent(send.offset))?)
             }
         };
         let limit = self.config.max_producers;

@@ -104,8 +104,14 @@ pub struct Forwarder {
 
 impl Forwarder {
     #[inline]
-    pub fn has_sent(&self, offset: u64) -> bool {
-        offset < self.floor || self.received.contains(offset) || self.proposed.contains(offset)
+    pub fn has_sent(&self, offset: u64) -> Result<bool, Refusal> {
+        // Its queue was done with these for good, so this may be a new message under an old number.
+        if offset < self.floor {
+            return Err(Code::Conflict.because(
+                "the bridge's queue has gone back to an earlier state. Stop its broker, and run `spillway data restore`",
+            ));
+        }
+        Ok(self.received.contains(offset) || self.proposed.contains(offset))
     }
 }
 
