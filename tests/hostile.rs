@@ -169,6 +169,31 @@ fn late_readers_over_tls_and_websockets_lose_nothing_with_or_without_room_for_th
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn what_waits_in_the_spool_is_not_consumed_without_acknowledgements_either() {
+    const SIZE: usize = 50_000;
+    crowd_of(2, |protocol| {
+        let mut broker = Broker::start("min-disk-free = 0");
+        broker.send_all(sends("q", 0..200, SIZE));
+        let (mut client, mut peer) = (broker.connect(), broker.peer());
+        if protocol == 0 {
+            client.subscribe("q", "auto");
+        } else {
+            let (role, source) = (Role::Receiver, Some(source("q")));
+            peer.write(&Attach { name: "r", role, source, snd_settle_mode: Some(1), ..Default::default() });
+            peer.write(&flow(0, 200)).flush().unwrap();
+        }
+        wait_until("the spool", || has_spooled(&broker));
+        broker.connect().send("other", "syncs the acknowledgements");
+        broker.kill_and_restart();
+        let frames = std::iter::from_fn(|| peer.try_read_bytes().ok()).filter(|frame| frame.len() > SIZE);
+        let received = (frames.count() + std::iter::from_fn(|| client.try_read().ok()).count()) as u64;
+        let consumed = 200 - broker.queue("q").number("message_count");
+        assert!((1..=received).contains(&consumed), "{consumed} were consumed, and {received} received");
+    });
+}
+
+#[test]
 fn receipts_that_are_read_late_all_come_in_order() {
     let broker = Broker::start(SMALL_BROKER);
     let (mut client, id) = (broker.connect(), |number: usize| format!("{number:01000}"));

@@ -64,6 +64,7 @@ impl<C: Client> Connection<C> {
         while self.is_reading && server.has_output() {
             let mut written = Vec::new();
             server.write_output(&mut written, now);
+            server.on_written(written.len() as u64);
             self.output.append(&mut written);
             let mut heard = 0;
             while let len @ 1.. = self.client.hear(&self.output[heard..]) {

@@ -50,6 +50,8 @@ pub trait Protocol {
     fn has_output(&self) -> bool;
     /// Appends about [`WRITE_SIZE`] at most.
     fn write_output(&mut self, out: &mut Vec<u8>, now: Instant);
+    /// The socket has taken so many more bytes of the output.
+    fn on_written(&mut self, len: u64);
     /// Nothing more will happen once the output has been written.
     fn is_finished(&self) -> bool;
 }

@@ -79,7 +79,9 @@ impl Outlet {
                 self.fill(protocol, now);
             }
             if !self.is_broken {
-                let Poll::Ready(result) = self.poll_send(Pin::new(stream), context) else {
+                let (before, sent) = (self.total, self.poll_send(Pin::new(stream), context));
+                protocol.on_written(self.total - before);
+                let Poll::Ready(result) = sent else {
                     self.on_full(protocol, now);
                     break;
                 };

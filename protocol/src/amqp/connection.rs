@@ -146,6 +146,7 @@ impl Amqp {
             self.is_mute |= self.phase < Phase::Open;
             (self.phase, self.next_spill) = (Phase::Closing, None);
             self.timers.on_closing();
+            self.auto_acks.leave(None, leaving, &mut self.session);
             self.session.push(Op::UnsubscribeAll(leaving), true);
             self.links.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.leave_link(id, leaving));
             self.session.orphan();

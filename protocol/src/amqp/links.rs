@@ -72,6 +72,7 @@ impl Amqp {
             }
             Kind::Consumer(_) => {
                 self.drop_deliveries(channel, id);
+                self.auto_acks.leave(Some(id), leaving, &mut self.session);
                 self.session.push(Op::Unsubscribe(id, leaving), true);
             }
             Kind::Left => {}

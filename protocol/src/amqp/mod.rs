@@ -40,6 +40,7 @@ use self::fault::Fault;
 use self::links::Link;
 use self::outbound::Outgoing;
 use self::transactions::Transaction;
+use crate::delivering::AutoAcks;
 use crate::driver::Protocol;
 use crate::login::Login;
 use crate::special::LastProducer;
@@ -110,6 +111,7 @@ pub struct Amqp {
     output: Vec<u8>,
     /// The channels that can write transfers.
     ready: VecDeque<ChannelId>,
+    auto_acks: AutoAcks,
     scratch: Vec<u8>,
 }
 
@@ -154,6 +156,7 @@ impl Amqp {
             bridge: None,
             output: Vec::new(),
             ready: VecDeque::new(),
+            auto_acks: AutoAcks::default(),
             scratch: Vec::new(),
         }
     }
@@ -230,6 +233,7 @@ impl Protocol for Amqp {
 
     fn on_end_of_output(&mut self) {
         self.is_mute = true;
+        self.auto_acks.leave(None, Leaving::Lost, &mut self.session);
         // It would not get to read the end of the input.
         if self.session.is_blocked() && self.timers.stalled_since.is_some() {
             self.stop_consuming(Leaving::Lost);
@@ -306,12 +310,17 @@ impl Protocol for Amqp {
         std::mem::swap(out, &mut self.output);
         self.write_transfers();
         std::mem::swap(out, &mut self.output);
+        self.auto_acks.on_encoded(out.len());
         self.output.shrink_to(4096);
         self.scratch.clear();
         self.scratch.shrink_to(4096);
         if !out.is_empty() {
             self.timers.spoke(now);
         }
+    }
+
+    fn on_written(&mut self, len: u64) {
+        self.auto_acks.on_written(len, &mut self.session);
     }
 
     fn is_finished(&self) -> bool {

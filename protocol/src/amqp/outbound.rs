@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
-use spillway_broker::{Code, Delivery, Op, Outcome, Settle};
+use spillway_broker::{Code, Delivery, Op, Outcome};
 use spillway_message::StageId;
 use spillway_wire::amqp::{Transfer, write_transfer};
 
@@ -109,13 +109,11 @@ impl Amqp {
     }
 
     pub(super) fn write_transfers(&mut self) {
-        // Settles a run of deliveries that are sent settled.
-        let mut automatic = None;
         self.epoch_ms = if self.ready.is_empty() { self.epoch_ms } else { epoch_ms() };
         while self.output.len() < WRITE_SIZE
             && let Some(id) = self.ready.pop_front()
         {
-            while self.output.len() < WRITE_SIZE && !self.is_mute && self.write_next(id, &mut automatic) {}
+            while self.output.len() < WRITE_SIZE && !self.is_mute && self.write_next(id) {}
             if let Some(channel) = self.channels.get_mut(&id) {
                 channel.is_ready = false;
                 // rhea does not look at its window after an unfinished delivery, but does after a flow.
@@ -125,12 +123,11 @@ impl Amqp {
                 self.make_ready(id);
             }
         }
-        automatic.map(|settle| self.session.push(Op::Settle(settle), false));
     }
 
     /// Returns whether the channel could write.
     #[inline]
-    fn write_next(&mut self, id: ChannelId, automatic: &mut Option<Settle>) -> bool {
+    fn write_next(&mut self, id: ChannelId) -> bool {
         let Some(channel) = self.channels.get_mut(&id).filter(|channel| channel.can_write()) else { return false };
         if channel.sending.is_some() {
             self.write_continuation(id);
@@ -199,15 +196,8 @@ impl Amqp {
             }));
             return true;
         }
-        match automatic {
-            _ if !is_acknowledged_here => {}
-            Some(run) if (run.subscription, run.offsets.end) == (Some(link_id), delivery.offset) => {
-                run.offsets.end += 1
-            }
-            _ => {
-                let full = automatic.replace(settlement(&delivery, Outcome::Consumed));
-                full.map(|settle| self.session.push(Op::Settle(settle), false));
-            }
+        if is_acknowledged_here {
+            self.auto_acks.add(&delivery, Some(self.output.len()));
         }
         finish(&mut self.session, &delivery);
         true
@@ -250,7 +240,7 @@ impl Amqp {
             return;
         }
         if sending.is_acknowledged_here {
-            self.session.push(Op::Settle(settlement(&sending.delivery, Outcome::Consumed)), false);
+            self.auto_acks.add(&sending.delivery, Some(self.output.len()));
         }
         finish(&mut self.session, &sending.delivery);
     }

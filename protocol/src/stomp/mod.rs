@@ -190,6 +190,7 @@ impl Protocol for Stomp {
 
     fn on_end_of_output(&mut self) {
         self.state.output.is_lost = true;
+        self.state.output.auto_acks.leave(None, Leaving::Lost, &mut self.state.session);
         // It would not get to read the end of the input.
         if self.state.session.is_blocked() && self.state.timers.stalled_since.is_some() {
             self.state.stop_consuming(Leaving::Lost);
@@ -251,9 +252,14 @@ impl Protocol for Stomp {
 
     fn write_output(&mut self, out: &mut Vec<u8>, now: Instant) {
         self.state.write_output(out);
+        self.state.output.auto_acks.on_encoded(out.len());
         if !out.is_empty() {
             self.state.timers.spoke(now);
         }
+    }
+
+    fn on_written(&mut self, len: u64) {
+        self.state.output.auto_acks.on_written(len, &mut self.state.session);
     }
 
     fn is_finished(&self) -> bool {

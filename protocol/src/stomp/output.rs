@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use bytes::Bytes;
-use spillway_broker::{Code, Delivery, Op, Outcome, Refusal, SubscriptionId};
+use spillway_broker::{Code, Delivery, Refusal, SubscriptionId};
 use spillway_message::{Sections, StageId, annotation};
 use spillway_wire::stomp::FrameWriter;
 
 use super::message_id::MessageIds;
 use super::{Phase, State, Subscription, convert};
-use crate::delivering::{ChunkReader, finish, settlement};
+use crate::delivering::{AutoAcks, ChunkReader, finish};
 use crate::driver::WRITE_SIZE;
 
 /// The id of the frame that ends a browse. A client that acknowledges every frame may acknowledge it too.
@@ -20,7 +20,6 @@ pub const END_OF_BROWSING: &str = "end";
 struct Streaming {
     delivery: Delivery,
     chunks: ChunkReader,
-    is_acknowledged: bool,
 }
 
 pub enum Outgoing {
@@ -36,6 +35,7 @@ pub struct Output {
     pub should_list_versions: bool,
     /// The client has gone, so nothing more counts as delivered.
     pub is_lost: bool,
+    pub auto_acks: AutoAcks,
     streaming: Option<Box<Streaming>>,
     message_id: MessageIds,
 }
@@ -61,10 +61,6 @@ impl Output {
     pub fn add_chunk(&mut self, stage: StageId, index: u64, bytes: &Bytes) {
         self.streaming.iter_mut().for_each(|streaming| streaming.chunks.offer(stage, index, bytes));
     }
-}
-
-fn acknowledgement(delivery: &Delivery) -> Op {
-    Op::Settle(settlement(delivery, Outcome::Consumed))
 }
 
 impl State {
@@ -102,24 +98,12 @@ impl State {
         frame.body(refusal.message.as_bytes());
     }
 
-    /// With `ack:auto`, a message that is half written when its subscription ends will still reach the client.
-    pub(super) fn acknowledge_streaming(&mut self, is_ending: impl Fn(SubscriptionId) -> bool) {
-        let Some(streaming) = self.output.streaming.as_mut().filter(|_| !self.output.is_lost) else { return };
-        let number = streaming.delivery.subscription;
-        let is_auto_ack = self.subscriptions.get(&number).is_some_and(|subscription| subscription.is_auto_ack);
-        if is_auto_ack && is_ending(number) && !std::mem::replace(&mut streaming.is_acknowledged, true) {
-            self.session.push(acknowledgement(&streaming.delivery), false);
-        }
-    }
-
     pub(super) fn write_output(&mut self, out: &mut Vec<u8>) {
         if self.output.is_streaming() && !self.write_chunks(out) {
             return;
         }
         out.append(&mut self.output.frames);
         self.output.frames.shrink_to(WRITE_SIZE / 16);
-        // Automatic acknowledgements are cumulative, so one covers a run of deliveries to a subscription.
-        let mut last_automatic: Option<(SubscriptionId, Op)> = None;
         while out.len() < WRITE_SIZE
             && !self.output.is_streaming()
             && let Some(outgoing) = self.output.deliveries.pop_front()
@@ -162,21 +146,20 @@ impl State {
             if let Some(large) = delivery.message.large {
                 frame.start_body();
                 out.extend_from_slice(body);
-                let streaming = Streaming { delivery, chunks: ChunkReader::new(large), is_acknowledged: false };
+                if subscription.is_auto_ack {
+                    self.output.auto_acks.add(&delivery, None);
+                }
+                let streaming = Streaming { delivery, chunks: ChunkReader::new(large) };
                 self.output.streaming = Some(Box::new(streaming));
                 self.write_chunks(out);
                 continue;
             }
             frame.body(body);
             if subscription.is_auto_ack {
-                let earlier = last_automatic.replace((delivery.subscription, acknowledgement(&delivery)));
-                earlier
-                    .filter(|(number, _)| *number != delivery.subscription)
-                    .map(|(_, op)| self.session.push(op, false));
+                self.output.auto_acks.add(&delivery, Some(out.len()));
             }
             self.session.taken(&delivery);
         }
-        last_automatic.map(|(_, op)| self.session.push(op, false));
     }
 
     fn write_end_of_browsing(&self, number: SubscriptionId, out: &mut Vec<u8>) {
@@ -195,7 +178,7 @@ impl State {
             return false;
         }
         out.push(0);
-        self.acknowledge_streaming(|_| true);
+        self.output.auto_acks.complete(out.len());
         let streaming = self.output.streaming.take().expect("a body is being streamed");
         finish(&mut self.session, &streaming.delivery);
         true

@@ -108,7 +108,7 @@ impl State {
         };
         match self.subscription_numbers.get(&id).or_else(by_destination).copied() {
             Some(number) => {
-                self.acknowledge_streaming(|streaming| streaming == number);
+                self.output.auto_acks.leave(Some(number), Leaving::Unsure, &mut self.session);
                 self.subscriptions
                     .remove(&number)
                     .map(|subscription| self.subscription_numbers.remove(&subscription.id));
@@ -123,7 +123,7 @@ impl State {
     }
 
     pub(super) fn end_subscriptions(&mut self, leaving: Leaving) {
-        self.acknowledge_streaming(|_| leaving != Leaving::Lost);
+        self.output.auto_acks.leave(None, leaving, &mut self.session);
         self.subscription_numbers.clear();
         self.subscriptions.clear();
         self.session.push(Op::UnsubscribeAll(leaving), true);
