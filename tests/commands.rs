@@ -68,6 +68,16 @@ fn receive_takes_exactly_its_count_and_leaves_the_rest_unmarked() {
 }
 
 #[test]
+fn receive_takes_a_message_with_more_headers_than_a_stomp_send_may_have() {
+    both_ways(|url| {
+        let broker = Broker::start("");
+        let headers = String::from_iter((0..1100).map(|number| format!(" -H h{number}:{number:0150}")));
+        command(&format!("amqp://{}", broker.amqp), &format!("send q body{headers}"), "").success();
+        assert_eq!(command(&url(&broker), "receive q --count 1", "").success(), "body\n");
+    });
+}
+
+#[test]
 fn receive_fails_at_its_timeout_only_if_a_count_was_not_reached() {
     both_ways(|url| {
         let broker = Broker::start("");

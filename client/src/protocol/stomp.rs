@@ -26,7 +26,9 @@ pub struct Stomp {
 
 impl Stomp {
     pub fn new() -> Stomp {
-        let decoder = Decoder::new(MAX_NUMBER as usize);
+        let mut decoder = Decoder::new(MAX_NUMBER as usize);
+        // A delivery has more headers than its send had, and one that cannot be read would block its queue.
+        (decoder.max_head_bytes, decoder.max_headers) = (MAX_NUMBER as usize, usize::MAX);
         Stomp { decoder, version: Version::V1_2, output: Vec::new(), senders: Vec::new() }
     }
 
