@@ -38,6 +38,9 @@ fn a_send_meets_the_same_rules_as_any_other() {
     assert_eq!([(); 2].map(|()| send(&broker, "q", once.clone())["duplicate"].clone()), [false, true]);
     let refused = broker.api("POST", "/addresses/q/messages", Value::Null);
     assert_eq!((refused.status, refused.field("code")), (507, json!("address-full")));
+    let headers = Value::from_iter((0..1001).map(|number| (format!("h{number}"), number)));
+    let refused = broker.api("POST", "/addresses/other/messages", json!({"headers": headers}));
+    assert_eq!((refused.status, refused.field("code")), (413, json!("too-large")));
 
     let mut subscriber = broker.subscriber("/topic/news", &[]);
     send(&broker, "news", json!({"body": "extra"}));

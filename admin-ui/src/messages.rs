@@ -65,13 +65,7 @@ async fn send_message(Ready(broker): Ready, Name(address): Name, body: Object) -
         Encoding::Text => body.into_bytes(),
         Encoding::Base64 => BASE64_STANDARD.decode(body).map_err(|error| Problem::invalid(format!("body: {error}")))?,
     };
-    let send = spillway_protocol::send_of(
-        &address,
-        &headers,
-        &body,
-        body_encoding == Encoding::Text,
-        broker.max_message_size(),
-    )?;
+    let send = spillway_protocol::send_of(&broker, &address, &headers, &body, body_encoding == Encoding::Text)?;
     Ok(Json(Sent { duplicate: !broker.send(send).await? }))
 }
 

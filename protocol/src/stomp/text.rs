@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use spillway_broker::{Op, Refusal};
+use spillway_broker::{Broker, Code, Op, Refusal};
 use spillway_message::Message;
 
 use super::convert::{Envelope, HeaderSink, write_headers};
@@ -25,13 +25,18 @@ pub fn headers_of(message: &Message) -> (BTreeMap<String, String>, &[u8]) {
 }
 
 pub fn send_of(
+    broker: &Broker,
     to: &str,
     headers: &[(String, String)],
     body: &[u8],
     is_text: bool,
-    max_size: u64,
 ) -> Result<Op, Refusal> {
-    check_size(body.len() as u64, max_size)?;
+    check_size(body.len() as u64, broker.max_message_size())?;
+    // Each is compared with those before it.
+    let limit = broker.limits().stomp_headers;
+    if headers.len() > limit {
+        return Err(Code::TooLarge.because(format!("the message has more headers than limits.stomp-headers = {limit}")));
+    }
     let headers = || headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let kind = headers().find(|(name, _)| *name == "destination-type").map(|(_, kind)| kind);
     let to = Arc::new(typed_destination(to, "destination-type", kind)?);
