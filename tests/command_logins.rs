@@ -76,6 +76,20 @@ fn a_failed_login_says_why() {
 }
 
 #[test]
+fn a_password_that_would_make_its_user_the_host_is_refused() {
+    let broker = Broker::start("");
+    for mark in ['/', '?', '#'] {
+        for (line, scheme, address) in [("send q body", "stomp", &broker.stomp), ("queue list", "http", &broker.admin)]
+        {
+            let url = format!("{scheme}://{address}{mark}hush@{address}");
+            let error = run(spillway().args(line.split(' ')).args(["--url", &url]), "").failure();
+            assert_mentions(&error, &["percent-encoded"]);
+            assert!(!error.contains("hush"), "{error}");
+        }
+    }
+}
+
+#[test]
 fn a_failure_of_tls_says_why() {
     let (broker, stranger) = (secured("require-client-cert = true"), Authority::generate());
     fs::write(broker.folder.path("other.pem"), stranger.pem()).unwrap();

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
-use url::Url;
+use url::{Position, Url};
 
 use crate::login::LoginArgs;
 use crate::protocol::{Amqp, Protocol, Stomp};
@@ -28,34 +28,33 @@ pub struct Endpoint {
     is_tls: bool,
     /// Set by [`with`](Self::with), once for all connections.
     pub(crate) tls: Option<Arc<ClientConfig>>,
-    pub host: String,
+    pub(crate) host: String,
     /// `host:port`
     pub address: String,
     /// User and password.
     pub login: Option<(String, String)>,
-    pub virtual_host: Option<String>,
+    pub(crate) virtual_host: Option<String>,
 }
 
 impl Endpoint {
-    pub fn protocol(&self) -> Box<dyn Protocol> {
+    pub(crate) fn protocol(&self) -> Box<dyn Protocol> {
         (self.scheme.protocol)()
     }
 
     pub fn parse(text: &str, schemes: &'static [Scheme]) -> Result<Endpoint> {
-        let url = Url::parse(text)?;
+        let (url, login) = split_login(text)?;
         let named = |name| schemes.iter().find(|scheme| Some(scheme.name) == name);
         let with_tls = named(url.scheme().strip_suffix("+ssl").or(url.scheme().strip_suffix('s')));
         let scheme = with_tls.or(named(Some(url.scheme())));
         let scheme = scheme.with_context(|| format!("the scheme {:?} is not supported", url.scheme()))?;
         let host = url.host_str().context("the host is missing")?;
-        let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
         Ok(Endpoint {
             scheme,
             is_tls: with_tls.is_some(),
             tls: None,
             host: host.to_owned(),
             address: format!("{host}:{}", url.port().unwrap_or(scheme.default_port)),
-            login: (!url.username().is_empty()).then(|| (decode(url.username()), decode(url.password().unwrap_or("")))),
+            login,
             virtual_host: url.path().strip_prefix('/').filter(|name| !name.is_empty()).map(decode),
         })
     }
@@ -68,6 +67,20 @@ impl Endpoint {
     pub(crate) fn has_certificate(&self) -> bool {
         self.tls.as_ref().is_some_and(|config| config.client_auth_cert_resolver.has_certs())
     }
+}
+
+/// A URL without its user and password, so that it can be shown, and those two.
+pub fn split_login(text: &str) -> Result<(Url, Option<(String, String)>)> {
+    let mut url = Url::parse(text)?;
+    // After a bare `/`, `?` or `#` in a password, the user would be taken for the host and be sent the rest.
+    ensure!(!url[Position::BeforePath..].contains('@'), "special characters in the login must be percent-encoded");
+    let login = (!url.username().is_empty()).then(|| (decode(url.username()), decode(url.password().unwrap_or(""))));
+    url.set_password(None).and(url.set_username("")).ok().context("the host is missing")?;
+    Ok((url, login))
+}
+
+fn decode(part: &str) -> String {
+    percent_decode_str(part).decode_utf8_lossy().into_owned()
 }
 
 /// Leaves out the login, so that it is safe in messages.

@@ -13,7 +13,7 @@ mod send;
 mod session;
 mod stream;
 
-pub use endpoint::{Endpoint, SCHEMES, Scheme};
+pub use endpoint::{Endpoint, SCHEMES, Scheme, split_login};
 pub use login::{LoginArgs, read_password};
 pub use perf::{PerfArgs, perf, perf_over};
 pub use protocol::{AckMode, Event, Header, IdleLimits, Incoming, Outgoing, Protocol, Subscription, Tag, Window};

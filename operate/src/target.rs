@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use percent_encoding::percent_decode_str;
 use rustls::ClientConfig;
-use spillway_client::LoginArgs;
+use spillway_client::{LoginArgs, split_login};
 use ureq::Agent;
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{Connector, TcpConnector};
@@ -27,15 +26,8 @@ pub struct Target {
 
 impl Target {
     pub fn new(url: &str, args: &LoginArgs) -> Result<Target, ApiError> {
-        // With a bare `/`, `?` or `#` in a password, a part of it would be taken for the host and the rest be shown.
-        let is_plain = |url: &Url| url.query().is_none() && url.fragment().is_none() && !url.path().contains('@');
-        let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https") && is_plain(url));
-        let mut url = url.ok_or(ApiError::BadUrl)?;
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let in_url =
-            (!url.username().is_empty()).then(|| (decode(url.username()), decode(url.password().unwrap_or(""))));
-        url.set_password(None).and(url.set_username("")).map_err(|()| ApiError::BadUrl)?;
-
+        let is_plain = |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().or(url.fragment()).is_none();
+        let (url, in_url) = split_login(url).ok().filter(|(url, _)| is_plain(url)).ok_or(ApiError::BadUrl)?;
         let login = args.login(in_url).map_err(|error| ApiError::BadLogin(format!("{error:#}")))?;
         let tls = (url.scheme() == "https").then(|| args.tls().load()).transpose();
         let basic = |(user, password)| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
