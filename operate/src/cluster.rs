@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::api::Path;
 use crate::operator::{Consent, Operator};
-use crate::show::{self, Column, cell};
+use crate::show::{self, Column, cell, items};
 
 const COLUMNS: &[Column] = &[
     ("NODE", "name"),
@@ -78,17 +78,13 @@ pub fn status(operator: &Operator) -> Result<Value> {
     Ok(operator.api.get(&Path::new(&["cluster"]))?)
 }
 
-fn list<'a>(status: &'a Value, field: &str) -> &'a [Value] {
-    status[field].as_array().map_or(&[], Vec::as_slice)
-}
-
 /// Giving up on this changes nothing: the leader goes on by itself.
 fn wait_for_vote(operator: &Operator, name: &str) -> Result<Value> {
     let (began, mut due) = (Instant::now(), Duration::ZERO);
     let pause = Duration::from_secs(if io::stderr().is_terminal() { 2 } else { 30 });
     loop {
         let status = status(operator)?;
-        let progress = match list(&status, "nodes").iter().find(|node| node["name"] == name) {
+        let progress = match items(&status["nodes"]).iter().find(|node| node["name"] == name) {
             _ if status["leader"].is_null() => "waits for a leader".to_owned(),
             None => bail!("node {name:?} was removed before it had its vote"),
             Some(node) if node["role"] != "learner" => return Ok(status),
@@ -108,12 +104,12 @@ pub fn summary(status: &Value) -> String {
         Value::Null => format!("Node {} knows of no leader\n", cell("node", &status["node"])),
         leader => format!("Node {} leads in term {}\n", cell("leader", leader), cell("term", &status["term"])),
     };
-    list(status, "warnings").iter().fold(head, |text, warning| text + "warning: " + &cell("warning", warning) + "\n")
+    items(&status["warnings"]).iter().fold(head, |text, warning| text + "warning: " + &cell("warning", warning) + "\n")
 }
 
 fn describe(status: &Value) -> String {
     if status["node"].is_null() {
         return "This broker is in no cluster.".into();
     }
-    summary(status) + "\n" + &show::table(COLUMNS, list(status, "nodes"))
+    summary(status) + "\n" + &show::table(COLUMNS, items(&status["nodes"]))
 }

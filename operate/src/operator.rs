@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use spillway_client::safe_json;
 
 use crate::api::{Api, Path};
 use crate::show::{self, Column};
@@ -56,7 +57,7 @@ impl Consent {
 impl Operator {
     /// Prints `answer` for a script, or else `text`.
     pub fn tell(&self, answer: &Value, text: impl FnOnce() -> String) -> Result<()> {
-        let text = if self.json { show::json(answer) } else { text() };
+        let text = if self.json { safe_json(answer) } else { text() };
         Ok(writeln!(io::stdout(), "{}", text.trim_end())?)
     }
 
@@ -87,7 +88,7 @@ impl Operator {
     }
 
     pub fn table(&self, list: &Value, columns: &[Column]) -> Result<()> {
-        self.tell(list, || show::table(columns, list["items"].as_array().map_or(&[], Vec::as_slice)))
+        self.tell(list, || show::table(columns, show::items(&list["items"])))
     }
 
     pub fn list(&self, path: Path, flags: ListFlags, columns: &[Column]) -> Result<()> {

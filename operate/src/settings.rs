@@ -38,7 +38,7 @@ impl Command {
         match self {
             Command::List => {
                 let list = operator.fetch(&Path::new(&["address-settings"]), None)?;
-                let rows = list["items"].as_array().into_iter().flatten().flat_map(|item| {
+                let rows = show::items(&list["items"]).iter().flat_map(|item| {
                     let settings = item.as_object().into_iter().flatten().filter(|(key, _)| *key != "match");
                     settings.map(|(key, value)| json!({"match": item["match"], "key": key, "value": spelled(value)}))
                 });

@@ -19,13 +19,12 @@ pub fn escape(text: &str) -> String {
         .collect()
 }
 
-/// JSON lets DEL and the C1 controls through, and terminals obey them.
-pub fn json(value: &Value) -> String {
-    let escaped = |char: char| if char.is_control() { format!("\\u{:04x}", u32::from(char)) } else { char.to_string() };
-    value.to_string().chars().map(escaped).collect()
+/// Empty if it is no list.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub fn duration(ms: u64) -> String {
+fn duration(ms: u64) -> String {
     match ms / 1000 {
         0 => format!("{ms} ms"),
         seconds @ ..120 => format!("{seconds} s"),

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::api::Path;
 use crate::cluster;
 use crate::operator::Operator;
-use crate::show::{self, Column, cell};
+use crate::show::{self, Column, cell, items};
 
 const ALARM_COLUMNS: &[Column] = &[("ALARM", "kind"), ("ON", "on"), ("SINCE", "since"), ("CAUSE", "detail")];
 const QUEUE_COLUMNS: &[Column] = &[
@@ -67,6 +67,7 @@ impl Top {
         for sort in ["-message_count", "-added_count"] {
             queues.extend(
                 items(&list("queues", Some(sort), MAX_QUEUES)?["items"])
+                    .iter()
                     .map(|queue| (queue["name"].to_string(), queue.clone())),
             );
         }
@@ -81,7 +82,7 @@ impl Top {
         add_rates(&mut broker, &last["broker"]);
         let mut queues: Vec<Value> = queues.into_values().collect();
         for queue in &mut queues {
-            let earlier = items(&last["queues"]).find(|earlier| earlier["name"] == queue["name"]);
+            let earlier = items(&last["queues"]).iter().find(|earlier| earlier["name"] == queue["name"]);
             add_rates(queue, earlier.unwrap_or(&Value::Null));
             queue["holder"] = queue["oldest_message_holder"]["peer"].clone();
         }
@@ -97,10 +98,6 @@ impl Top {
             "queues": queues,
         }))
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn number(value: &Value) -> u64 {
@@ -127,7 +124,7 @@ fn describe(view: &Value) -> String {
     if !view["cluster"]["node"].is_null() {
         text += &(cluster::summary(&view["cluster"]) + "\n");
     }
-    let mut alarms: Vec<Value> = items(&view["alarms"]).cloned().collect();
+    let mut alarms = items(&view["alarms"]).to_vec();
     alarms
         .iter_mut()
         .for_each(|alarm| alarm["on"] = alarm[if alarm["bridge"].is_null() { "address" } else { "bridge" }].clone());
@@ -135,7 +132,7 @@ fn describe(view: &Value) -> String {
     if let more @ 1.. = number(&view["alarm_count"]).saturating_sub(alarms.len() as u64) {
         text += &format!("and {more} more: see `spillway address list`\n");
     }
-    text + "\n" + &show::table(QUEUE_COLUMNS, &Vec::from_iter(items(&view["queues"]).cloned()))
+    text + "\n" + &show::table(QUEUE_COLUMNS, items(&view["queues"]))
 }
 
 /// Overwrites the screen in one write, so that it does not flicker.
