@@ -25,10 +25,6 @@ impl Acceptor {
         Acceptor { listener, spare: spare(), warned_at: None }
     }
 
-    pub fn local_addr(&self) -> std::io::Result<SocketAddr> {
-        self.listener.local_addr()
-    }
-
     pub async fn accept(&mut self) -> (TcpStream, SocketAddr) {
         loop {
             let error = match self.listener.accept().await {

@@ -1,21 +1,19 @@
-//! The users and certificates of the moment, and the way of one connection from its socket to its login.
+//! The users and certificates of the moment, and the limits on connections.
 
 use std::collections::HashMap;
-use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
-use tokio::net::TcpStream;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{sleep_until, timeout_at};
-use tokio_util::either::Either;
+use tokio::sync::Semaphore;
+use tokio::time::sleep_until;
 
 use crate::forwarding::{Forwarding, Port, Route, Tunnel, Visitor};
 use crate::guesses::Guesses;
 use crate::origins::Origin;
 use crate::password::{Fingerprint, PasswordHash, Verifier};
-use crate::tls::{ServerTls, Stream, starts_tls};
+use crate::tls::ServerTls;
+use crate::visit::Visit;
 
 /// Every refused password is answered after this long, so that its timing does not say whether the user exists.
 const REFUSAL_DELAY: Duration = Duration::from_secs(1);
@@ -172,25 +170,34 @@ impl Gate {
 
     /// Begins the visit of a messaging client. `None` says to close its socket at once.
     pub fn admit(self: &Arc<Self>, source: IpAddr) -> Option<Visit> {
-        let visit = self.visit(source);
-        if let Ok(place) = self.places.clone().try_acquire_owned() {
-            return Some(Visit { _place: Some(place), ..visit });
+        let mut visit = self.visit(source);
+        visit.place = self.places.clone().try_acquire_owned().ok();
+        if visit.place.is_none() {
+            visit.place = Some(self.overflow.clone().try_acquire_owned().ok()?);
+            visit.obstacle = Some(Denied::Crowded(self.limits.connections));
+            visit.deadline = Instant::now() + OVERFLOW_PATIENCE;
         }
-        Some(Visit {
-            _place: Some(self.overflow.clone().try_acquire_owned().ok()?),
-            obstacle: Some(Denied::Crowded(self.limits.connections)),
-            deadline: Instant::now() + OVERFLOW_PATIENCE,
-            ..visit
-        })
+        Some(visit)
     }
 
     /// A visit that does not count as a messaging connection.
     pub fn visit(self: &Arc<Self>, source: IpAddr) -> Visit {
-        let deadline = Instant::now() + self.limits.handshake_timeout;
-        Visit { gate: self.clone(), source, deadline, is_tls: false, certified: None, obstacle: None, _place: None }
+        Visit::new(self.clone(), source)
     }
 
-    async fn check(&self, source: IpAddr, Password { user, password }: Password) -> Result<Arc<User>, Denied> {
+    pub(crate) fn tls(&self) -> Option<ServerTls> {
+        self.state().tls.clone()
+    }
+
+    pub(crate) fn advertised(&self) -> Vec<String> {
+        self.forwarding.get().map_or(Vec::new(), |forwarding| forwarding.advertised())
+    }
+
+    pub(crate) async fn check(
+        &self,
+        source: IpAddr,
+        Password { user, password }: Password,
+    ) -> Result<Arc<User>, Denied> {
         let began = Instant::now();
         let (name, guess) = (Fingerprint::of(user.as_bytes()), Fingerprint::of(&password));
         let is_allowed = self.state().guesses.allow(source, name, guess, began);
@@ -207,7 +214,7 @@ impl Gate {
         Err(if is_allowed { Denied::WrongLogin } else { Denied::TooManyGuesses })
     }
 
-    fn seat(self: Arc<Self>, user: Option<Arc<User>>) -> Result<Seat, Denied> {
+    pub(crate) fn seat(self: Arc<Self>, user: Option<Arc<User>>) -> Result<Seat, Denied> {
         if let Some(user) = &user {
             let mut state = self.state();
             let taken = state.seats.entry(user.name.clone()).or_default();
@@ -217,91 +224,6 @@ impl Gate {
             *taken += 1;
         }
         Ok(Seat { gate: self, user: user.map(|user| user.name.clone()) })
-    }
-}
-
-/// One connection, for as long as it is open.
-pub struct Visit {
-    gate: Arc<Gate>,
-    pub source: IpAddr,
-    /// By when it must have logged in.
-    pub deadline: Instant,
-    pub is_tls: bool,
-    /// The common name of its client certificate.
-    certified: Option<String>,
-    /// Why it cannot log in, whoever it is. It is let that far so that it can be told in its own protocol.
-    pub obstacle: Option<Denied>,
-    _place: Option<OwnedSemaphorePermit>,
-}
-
-impl Visit {
-    /// Does the TLS handshake, if the broker has a certificate and the client begins one.
-    pub async fn secure(&mut self, socket: TcpStream) -> io::Result<Stream> {
-        let Some(tls) = self.gate.state().tls.clone() else { return Ok(Either::Left(socket)) };
-        let deadline = self.deadline.into();
-        if !timeout_at(deadline, starts_tls(&socket)).await?? {
-            self.obstacle = (!tls.allows_plaintext).then_some(Denied::NeedsTls).or(self.obstacle.take());
-            return Ok(Either::Left(socket));
-        }
-        let (stream, certified) = timeout_at(deadline, tls.accept(socket)).await??;
-        (self.is_tls, self.certified) = (true, certified);
-        Ok(stream)
-    }
-
-    /// What another node needs to know to go on with it.
-    pub fn visitor(&self, peer: SocketAddr) -> Visitor {
-        Visitor { peer, is_tls: self.is_tls, certified: self.certified.clone() }
-    }
-
-    /// Goes on with a visit that has begun at another node.
-    pub fn resuming(self, visitor: Visitor) -> Visit {
-        Visit { is_tls: visitor.is_tls, certified: visitor.certified, ..self }
-    }
-
-    /// Where AMQP clients can reach the cluster's nodes.
-    pub fn alternatives(&self) -> Vec<String> {
-        self.gate.forwarding.get().map_or(Vec::new(), |forwarding| forwarding.advertised())
-    }
-
-    /// It speaks plaintext on a port that takes only TLS.
-    pub fn lacks_tls(&self) -> bool {
-        matches!(self.obstacle, Some(Denied::NeedsTls))
-    }
-
-    pub fn has_users(&self) -> bool {
-        self.gate.has_users()
-    }
-
-    pub fn knows(&self, user: &str) -> bool {
-        self.gate.user(user).is_some()
-    }
-
-    /// The user that its client certificate names.
-    pub fn certified_user(&self) -> Option<Arc<User>> {
-        self.gate.user(self.certified.as_ref()?)
-    }
-
-    /// Goes by the password, or without one by the certificate. A broker without users takes anybody, as nobody.
-    pub fn identify(
-        &self,
-        password: Option<Password>,
-    ) -> impl Future<Output = Result<Option<Arc<User>>, Denied>> + Send + use<> {
-        let (gate, source) = (self.gate.clone(), self.source);
-        let (obstacle, certified) = (self.obstacle.clone(), self.certified_user());
-        async move {
-            match (obstacle, password) {
-                (Some(obstacle), _) => Err(obstacle),
-                _ if !gate.has_users() => Ok(None),
-                (_, Some(password)) => gate.check(source, password).await.map(Some),
-                (_, None) => certified.map(Some).ok_or(Denied::NoLogin),
-            }
-        }
-    }
-
-    /// As [`identify`](Self::identify), and counts the connection as one of its user's.
-    pub fn log_in(&self, password: Option<Password>) -> impl Future<Output = Result<Seat, Denied>> + Send + use<> {
-        let (gate, identified) = (self.gate.clone(), self.identify(password));
-        async move { gate.seat(identified.await?) }
     }
 }
 

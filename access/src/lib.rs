@@ -10,11 +10,13 @@ mod password;
 mod read_ahead;
 mod refusals;
 mod tls;
+mod visit;
 
 pub use accept::Acceptor;
 pub use forwarding::{Forwarding, Pending, Port, Route, Tunnel, Visitor};
-pub use gate::{Denied, Gate, Limits, Password, Seat, User, UserSpec, Visit};
-pub use origins::{Access, Foreign, Origin};
+pub use gate::{Denied, Gate, Limits, Password, Seat, User, UserSpec};
+pub use origins::{Access, Origin};
 pub use password::PasswordHash;
 pub use refusals::may_audit_refusal;
-pub use tls::{ClientTls, ServerTls, ServerTlsFiles, Stream, TlsError, peek};
+pub use tls::{ClientTls, ServerTlsFiles, Stream, peek};
+pub use visit::Visit;

@@ -4,5 +4,5 @@ mod config;
 mod data;
 mod names;
 
-pub use config::{ImportedConfig, import_config};
-pub use data::{ImportedData, import_data, is_xml};
+pub use config::import_config;
+pub use data::{import_data, is_xml};

@@ -9,7 +9,7 @@ use super::Version;
 
 /// The most that a frame's command and headers may take, unless the decoder is told otherwise.
 pub const MAX_HEAD_BYTES: usize = 128 * 1024;
-pub const MAX_HEADERS: usize = 1000;
+const MAX_HEADERS: usize = 1000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {

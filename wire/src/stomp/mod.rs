@@ -3,7 +3,7 @@
 mod decode;
 mod encode;
 
-pub use decode::{Decoder, FrameError, Head, Item, MAX_HEAD_BYTES, MAX_HEADERS};
+pub use decode::{Decoder, FrameError, Head, Item, MAX_HEAD_BYTES};
 pub use encode::FrameWriter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
