@@ -76,6 +76,17 @@ fn a_consumer_beyond_max_consumers_is_refused_until_one_leaves() {
     });
 }
 
+#[test]
+fn a_subscription_that_may_have_no_consumer_is_refused_without_leaving_a_queue() {
+    let broker = Broker::with_settings("t", "default-max-consumers = 0");
+    let subscribe = || Frame::subscribe("/topic/t", "auto");
+    for frame in [subscribe(), subscribe().with("durable-subscription-name", "sub")] {
+        let mut client = broker.connect_with("1.2", &[("client-id", "app")]);
+        client.refused(frame).assert_has(&[("error-code", "limit-exceeded")]);
+        assert_eq!(broker.names("/queues"), [""; 0]);
+    }
+}
+
 const SLOW: &str = "slow-consumer-threshold = 1\nslow-consumer-check-period = 200";
 
 #[test]

@@ -14,6 +14,11 @@ const MAX_PER_SESSION_AND_QUEUE: usize = 5000;
 /// About the most memory that a byte of a selector takes once it is compiled.
 const COMPILED_BYTE: u64 = 32;
 
+fn check_max_consumers(queue: &QueueDefinition, count: usize) -> Result<(), Refusal> {
+    let Some(limit) = queue.options.max_consumers.filter(|&limit| count as u64 >= limit) else { return Ok(()) };
+    Err(Code::LimitExceeded.because(format!("the queue {:?} has its max-consumers = {limit}", queue.name)))
+}
+
 impl Engine {
     fn reserve_for_selector(&self, subscribe: &Subscribe) -> Result<Allowance, Refusal> {
         let mut memory = Allowance::new(&self.sessions.selectors);
@@ -74,11 +79,8 @@ impl Engine {
         };
         if subscribe.is_browser {
             queue.browsers += 1;
-        } else if let Some(limit) = options.max_consumers.filter(|&limit| queue.consumers.len() as u64 >= limit) {
-            return Err(Code::LimitExceeded
-                .because(format!("the queue {:?} has its max-consumers = {limit}", queue.definition.name))
-                .into());
         } else {
+            check_max_consumers(&queue.definition, queue.consumers.len())?;
             queue.consumers.push(id);
         }
         session.consumers_by_queue.entry(queue_id).or_default().push(id.subscription);
@@ -162,6 +164,10 @@ impl Engine {
             self.permit_on(session, Permission::Create, address)?;
         }
         subscribe.named.iter().try_for_each(|named| self.permit_queue_name(session, &named.queue))?;
+        if subscribe.start.is_none() && !subscribe.is_browser {
+            // A queue that refused its first consumer would stay, and fill.
+            check_max_consumers(&wanted, 0)?;
+        }
         let from = subscribe.start.map(|start| self.seek(address, start)).transpose()?;
         if self.state.queue_names.contains_key(&name) {
             self.delete_subscription(session, &name)?;
