@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 
 use serde::{Deserialize, Serialize};
-use spillway_journal::Damage;
 use spillway_journal::disk::Disk;
 use spillway_message::Message;
 
@@ -176,33 +175,6 @@ impl Store {
         let listed: HashSet<String> = self.pages.by_id.iter().map(|(&id, page)| page_name(page.log, id)).collect();
         let found = disk.list(FOLDER)?.into_iter().map(|name| format!("{FOLDER}/{name}"));
         found.filter(|name| name.ends_with(".page") && !listed.contains(name)).try_for_each(|name| disk.remove(&name))
-    }
-
-    /// Finds missing and truncated pages without reading them, and cuts off what lies beyond their listed blocks.
-    pub fn check_page_sizes(&mut self, disk: &dyn Disk) -> io::Result<()> {
-        let mut found = Vec::new();
-        for (&id, page) in self.pages.by_id.iter().filter(|(id, _)| !self.pages.unsynced.contains(id)) {
-            let name = page_name(page.log, id);
-            let (len, damage) = match disk.open(&name) {
-                Err(error) if error.kind() == ErrorKind::NotFound => (0, Damage::missing(disk, &name)),
-                opened => {
-                    let file = opened?;
-                    let len = file.size()?;
-                    if len > page.len {
-                        file.truncate(page.len)?;
-                    }
-                    (len, Damage::truncated(disk, &name, len, page.len))
-                }
-            };
-            if len < page.len {
-                let blocks = self.logs[&page.log].blocks.range(page.offsets.clone());
-                let places = blocks.filter_map(|(&key, block)| Some((key, block.place()?)));
-                let lost = places.filter(|(_, place)| place.page == id && u64::from(place.at + place.len) > len);
-                found.extend(lost.map(|block| (page.log, block, damage.clone())));
-            }
-        }
-        found.into_iter().for_each(|(log, block, damage)| self.on_unreadable(log, block, damage.into()));
-        Ok(())
     }
 }
 

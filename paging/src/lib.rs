@@ -6,6 +6,7 @@
 
 mod block;
 mod cache;
+mod damage;
 mod format;
 mod image;
 mod log;
@@ -13,6 +14,7 @@ mod offset_set;
 mod pages;
 mod pressure;
 mod rewrite;
+mod scheduling;
 mod seek;
 mod store;
 mod survey;

@@ -1,11 +1,10 @@
-//! Appends, reads and releases messages, and turns what that needs into tasks.
+//! Appends, reads and releases messages.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::io;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use spillway_journal::{Damage, StorageError, disk};
+use spillway_journal::Damage;
 use spillway_message::Message;
 
 use crate::block::{Slots, Stored};
@@ -13,12 +12,10 @@ use crate::cache::Cache;
 use crate::log::Log;
 use crate::pages::Pages;
 use crate::pressure::Pressure;
-use crate::task::{Located, Outcome, Work, Write};
+use crate::task::Write;
 use crate::timers::next_time;
-use crate::{Done, Limits, LogId, LogUsage, OffsetSet, Task, View};
+use crate::{Limits, LogId, LogUsage, OffsetSet, View};
 
-const MAX_READS: usize = 4;
-const MAX_WRITES: usize = 2;
 /// Blocks read ahead of a reader that is going through a log in order.
 const READ_AHEAD: usize = 12;
 
@@ -60,15 +57,15 @@ pub struct Store {
     pub(crate) timers: BTreeSet<(u64, LogId)>,
     pub(crate) is_salvaging: bool,
     pub(crate) events: Vec<Event>,
-    first_damage: Option<Damage>,
-    logs_no_damage: bool,
-    running_reads: usize,
-    is_removing: bool,
-    removal_holds: usize,
+    pub(crate) first_damage: Option<Damage>,
+    pub(crate) logs_no_damage: bool,
+    pub(crate) running_reads: usize,
+    pub(crate) is_removing: bool,
+    pub(crate) removal_holds: usize,
     /// After a shortage of space or descriptors, the tick at which to try again.
-    writes_resume_at: u64,
-    reads_resume_at: u64,
-    is_out_of_space: bool,
+    pub(crate) writes_resume_at: u64,
+    pub(crate) reads_resume_at: u64,
+    pub(crate) is_out_of_space: bool,
 }
 
 impl Store {
@@ -207,26 +204,6 @@ impl Store {
         self.logs.contains_key(&id)
     }
 
-    pub fn first_damage(&self) -> Option<&Damage> {
-        self.first_damage.as_ref()
-    }
-
-    /// For an owner that reports the [first](Self::first_damage) itself.
-    pub fn log_no_damage(&mut self) {
-        self.logs_no_damage = true;
-    }
-
-    pub fn damage(&self, id: LogId) -> Option<&Damage> {
-        self.logs.get(&id)?.damaged.values().next()
-    }
-
-    /// The damage to a block that holds one of these offsets.
-    pub fn damage_among(&self, id: LogId, offsets: &OffsetSet) -> Option<&Damage> {
-        let log = self.logs.get(&id)?;
-        let is_among = |key: u64| log.blocks.get(&key).is_some_and(|block| offsets.count_in(key..block.end) > 0);
-        log.damaged.iter().find_map(|(&key, damage)| is_among(key).then_some(damage))
-    }
-
     pub fn memory(&self) -> u64 {
         self.pressure.resident + self.cache.memory
     }
@@ -243,15 +220,6 @@ impl Store {
     /// The last write failed for want of space, and there is still something to write.
     pub fn is_out_of_space(&self) -> bool {
         self.is_out_of_space
-    }
-
-    /// Keeps every page file until the matching [`allow_removals`](Self::allow_removals).
-    pub fn hold_removals(&mut self) {
-        self.removal_holds += 1;
-    }
-
-    pub fn allow_removals(&mut self) {
-        self.removal_holds -= 1;
     }
 
     pub fn has_events(&self) -> bool {
@@ -279,120 +247,5 @@ impl Store {
         self.cache.drop_unused(self.pages.ticks);
         self.tick_pressure();
         self.is_out_of_space &= !(self.spilling.is_empty() && self.unfinished_writes.is_empty());
-    }
-
-    pub fn next_task(&mut self, liveness: &impl Liveness) -> Option<Task> {
-        self.update_level();
-        (self
-            .next_read()
-            .or_else(|| self.next_write())
-            .or_else(|| self.next_removal())
-            .or_else(|| self.next_salvage(liveness)))
-        .map(Task)
-    }
-
-    fn next_read(&mut self) -> Option<Work> {
-        while self.running_reads < MAX_READS && self.pages.ticks >= self.reads_resume_at {
-            let demanded = self.cache.demanded.pop_front().map(|(key, ())| key);
-            let (log, first) = demanded.or_else(|| self.cache.wanted_ahead.pop_front())?;
-            match self.logs.get(&log).and_then(|log| log.blocks.get(&first)).map(|block| block.stored) {
-                _ if self.cache.entries.contains_key(&(log, first)) => {}
-                Some(Stored::At(place))
-                    if self.cache.reserve((log, first), place, demanded.is_some(), self.pages.ticks) =>
-                {
-                    self.running_reads += 1;
-                    return Some(Work::Read { log, block: (first, place) });
-                }
-                _ => self.events.extend(demanded.map(|_| Event::Readable(log))),
-            }
-        }
-        None
-    }
-
-    fn next_write(&mut self) -> Option<Work> {
-        if self.unfinished_writes.len() - self.queued_writes.len() >= MAX_WRITES {
-            self.evict_spilling();
-            return None;
-        }
-        if self.queued_writes.is_empty() && self.pages.ticks >= self.writes_resume_at {
-            self.spill();
-        }
-        self.queued_writes.pop_front().map(Work::Write)
-    }
-
-    fn next_removal(&mut self) -> Option<Work> {
-        if self.is_removing || self.removal_holds > 0 || self.pages.removable.is_empty() {
-            return None;
-        }
-        self.is_removing = true;
-        Some(Work::Remove(std::mem::take(&mut self.pages.removable)))
-    }
-
-    /// An error means that the disk has failed.
-    pub fn complete(&mut self, done: Done, liveness: &impl Liveness) -> io::Result<()> {
-        match done.0 {
-            Outcome::Written { number, log, blocks, result } => return self.on_written(number, log, &blocks, result),
-            Outcome::Read { log, block, result } => self.on_read(log, block, result),
-            Outcome::Salvaged { log, blocks } => self.on_salvaged(log, blocks, liveness),
-            Outcome::Removed(result) => {
-                self.is_removing = false;
-                return result;
-            }
-        }
-        Ok(())
-    }
-
-    fn on_written(&mut self, number: u64, id: LogId, blocks: &[Located], result: io::Result<()>) -> io::Result<()> {
-        self.unfinished_writes.remove(&number);
-        let (page, mut log) = (blocks[0].1.page, self.logs.get_mut(&id));
-        for &(key, place) in blocks {
-            let ended = log.as_mut().and_then(|log| log.end_write(key, place, result.is_ok()));
-            if let Some(block) = ended.filter(|_| result.is_err()) {
-                self.pages.release_bytes(page, block.live.bytes);
-                self.pages.unpin(page, None);
-            }
-        }
-        self.pages.unpin(page, log);
-        self.relieve(id);
-        self.is_out_of_space = result.is_err();
-        match result {
-            Err(error) if disk::is_out_of_space(&error) => {
-                self.failed_write_count += 1;
-                self.writes_resume_at = self.pages.ticks + 3;
-                Ok(())
-            }
-            other => other,
-        }
-    }
-
-    fn on_read(&mut self, log: LogId, (key, place): Located, result: Result<Slots, StorageError>) {
-        self.running_reads -= 1;
-        self.events.push(Event::Readable(log));
-        match result {
-            Ok(slots) => _ = self.cache.fill((log, key), place, slots, self.pages.ticks),
-            Err(error) => {
-                self.cache.remove((log, key));
-                self.on_unreadable(log, (key, place), error);
-            }
-        }
-    }
-
-    pub(crate) fn on_unreadable(&mut self, id: LogId, (key, place): Located, error: StorageError) {
-        // A page may be removed while a read of a block that has since died is under way.
-        let is_wanted = |log: &&mut Log| log.blocks.get(&key).is_some_and(|block| block.stored == Stored::At(place));
-        let Some(log) = self.logs.get_mut(&id).filter(is_wanted) else { return };
-        match error {
-            StorageError::Damage(damage) => {
-                if !self.logs_no_damage && !log.damaged.values().any(|known| known.file == damage.file) {
-                    tracing::error!("{damage}");
-                }
-                self.first_damage.get_or_insert_with(|| damage.clone());
-                log.damaged.insert(key, damage);
-            }
-            other => {
-                tracing::warn!("{other}; trying again");
-                self.reads_resume_at = self.pages.ticks + 10;
-            }
-        }
     }
 }
