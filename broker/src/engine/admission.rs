@@ -5,7 +5,7 @@ use spillway_settings::FullPolicy;
 
 use super::Engine;
 use super::lines::Wait;
-use super::sessions::Setback;
+use super::requests::Setback;
 use crate::state::{Address, AddressId, Alarm, Full, STAGING};
 use crate::{Code, Refusal};
 

@@ -5,8 +5,9 @@ use spillway_message::{CHUNK_SIZE, Header, LargeBody, Message, Sections, StageId
 use spillway_paging::Unavailable;
 
 use super::Engine;
+use super::requests::{Request, Setback};
 use super::routing::LEASE;
-use super::sessions::{Request, Session, Setback};
+use super::sessions::Session;
 use crate::state::{Record, STAGING};
 use crate::{Code, Destination, Event, Op, Refusal, UploadId};
 

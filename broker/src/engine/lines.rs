@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::Engine;
-use super::sessions::{Request, Session, SessionId};
+use super::requests::Request;
+use super::sessions::{Session, SessionId};
 use crate::state::AddressId;
 use crate::{Code, Event, LineId, Refusal};
 

@@ -7,7 +7,7 @@ use spillway_settings::{RoutingType, is_pattern};
 
 use super::Engine;
 use super::lines::Wait;
-use super::sessions::Setback;
+use super::requests::Setback;
 use crate::state::{AddressId, Intake, Lifetime, QueueDefinition, QueueOptions, Record};
 use crate::{Code, IdMap, QueueId, Start};
 

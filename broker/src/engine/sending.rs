@@ -7,8 +7,9 @@ use spillway_paging::Tally;
 
 use super::Engine;
 use super::admission::Obstacle;
+use super::requests::Setback;
 use super::routing::{Origin, Plan, Route};
-use super::sessions::{Session, Setback};
+use super::sessions::Session;
 use crate::state::{Digest, LastValues, Record};
 use crate::{Code, DUPLICATE_ID, Destination, Refusal, Stamp, TransactionId, UploadId};
 

@@ -1,4 +1,4 @@
-//! The engine's end of each connection: takes its operations in order, and answers them.
+//! The engine's end of each connection: what it holds, what it is told, and how it ends.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -10,39 +10,19 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::Engine;
 use super::bodies::Upload;
 use super::consumers::{Consumer, ConsumerId};
-use super::lines::{Line, Wait, Waiter};
+use super::identities::Identities;
+use super::lines::{Line, Waiter};
 use super::permissions::Caller;
+use super::requests::Request;
 use super::routing::Origin;
 use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
-use crate::state::Record;
 use crate::{
-    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, Peer, QueueId, Refusal, Stamp, SubscriptionId,
-    TransactionId, UploadId,
+    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, Peer, QueueId, Refusal, SubscriptionId, TransactionId,
+    UploadId,
 };
 
 pub type SessionId = u64;
-
-#[derive(Debug)]
-pub struct Request {
-    pub number: u64,
-    pub line: LineId,
-    pub is_awaited: bool,
-    pub op: Op,
-}
-
-/// Why an operation was not done.
-#[derive(Debug)]
-pub enum Setback {
-    Wait(Wait),
-    Refused(Refusal),
-}
-
-impl From<Refusal> for Setback {
-    fn from(refusal: Refusal) -> Setback {
-        Setback::Refused(refusal)
-    }
-}
 
 pub struct Session {
     pub id: SessionId,
@@ -63,7 +43,7 @@ pub struct Session {
     pub consumers_by_queue: IdMap<QueueId, SmallVec<[SubscriptionId; 1]>>,
     pub transactions: IdMap<TransactionId, Transaction>,
     pub client_id: Option<String>,
-    holds_client_id: bool,
+    pub holds_client_id: bool,
     pub temporaries: BTreeSet<String>,
     pub uploads: IdMap<UploadId, Upload>,
     /// Large bodies that it has been given and may still read, each with how many times.
@@ -83,10 +63,6 @@ impl Session {
         Origin { session: Some(self.id), client_id: self.client_id.as_deref() }
     }
 
-    fn fencing_key(&self) -> Option<(Option<String>, String)> {
-        Some((self.user().map(str::to_owned), self.transactional_id.clone()?))
-    }
-
     /// It is waiting for the broker, not the broker for it.
     pub fn is_waiting(&self) -> bool {
         !self.lines.is_empty()
@@ -101,10 +77,7 @@ pub struct Sessions {
     pub selectors: Arc<Pool>,
     /// Those with events in their outbox.
     pub with_events: Vec<SessionId>,
-    /// How many connections have each client id, and whether one wants it alone.
-    client_ids: foldhash::HashMap<String, (usize, bool)>,
-    /// By user, so that one cannot fence another.
-    transactional_ids: foldhash::HashMap<(Option<String>, String), SessionId>,
+    pub identities: Identities,
     /// The lines that wait for the disk.
     pub waiting: VecDeque<Waiter>,
     /// Something has happened that they may have been waiting for.
@@ -120,8 +93,7 @@ impl Sessions {
             unacked: Pool::new((config.global_max_size / 2).max(32 << 20), u64::MAX),
             selectors: Pool::new((config.global_max_size / 4).max(16 << 20), u64::MAX),
             with_events: Vec::new(),
-            client_ids: Default::default(),
-            transactional_ids: Default::default(),
+            identities: Identities::default(),
             waiting: VecDeque::new(),
             should_retry: false,
             chunk_reads: VecDeque::new(),
@@ -191,9 +163,7 @@ impl Engine {
         self.drop_lines(&mut session);
         self.end_consuming(&mut session, Leaving::Unsure);
         self.release_bodies(&mut session);
-        if let Some(key) = session.fencing_key().filter(|key| self.sessions.transactional_ids.get(key) == Some(&id)) {
-            self.sessions.transactional_ids.remove(&key);
-        }
+        self.sessions.identities.release_transactional_id(&session);
         session.temporaries.clone().iter().for_each(|name| self.delete_temporary(&mut session, name));
     }
 
@@ -211,108 +181,8 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_requests(&mut self, id: SessionId, requests: Vec<Request>, taken: u64) {
-        self.with_session(id, |engine, session| {
-            if taken > 0 {
-                session.unwritten.remove(taken);
-                engine.resume_starved(session);
-            }
-            if requests.last().is_some_and(|request| request.is_awaited) && session.lines.is_empty() {
-                engine.commit.on_request(id, engine.now.steady);
-            }
-            for request in requests {
-                if !session.is_refused {
-                    engine.enter_line(session, request);
-                }
-            }
-        });
-    }
-
-    /// A request that has to wait is left untouched.
-    #[inline]
-    pub(super) fn attempt(&mut self, session: &mut Session, request: &mut Request) -> Result<(), Wait> {
-        let (number, weight) = (request.number, request.op.weight());
-        let result = self.perform(session, request);
-        if request.is_awaited || request.op.keeps_order() {
-            self.commit.hurry();
-        }
-        match result {
-            Ok(()) => self.commit.tell(session.id, Event::Confirmed { ops: number..number + 1, weight }),
-            Err(Setback::Refused(refusal)) => self.decline(session, request, weight, refusal),
-            Err(Setback::Wait(wait)) => return Err(wait),
-        }
-        self.commit.allow_cut();
-        Ok(())
-    }
-
-    #[inline]
-    fn perform(&mut self, session: &mut Session, request: &mut Request) -> Result<(), Setback> {
-        match &mut request.op {
-            Op::Send { to, message, upload, transaction, stamp } => {
-                if !self.send(session, to, message, *upload, *transaction, stamp.as_deref())? {
-                    self.commit.tell(session.id, Event::Duplicate(request.number));
-                }
-            }
-            Op::Chunk { upload, to, bytes, is_durable } => self.add_chunk(session, *upload, to, bytes, *is_durable)?,
-            Op::DropUpload(id) => self.end_upload(session, *id),
-            Op::Commit(id) => self.commit_transaction(session, request.line, *id)?,
-            Op::Abort(id) => self.abort(session, *id),
-            Op::Barrier => {}
-            Op::Refuse(refusal) | Op::Interrupt(refusal) => return Err(refusal.clone().into()),
-            Op::LogIn(user) => self.log_in(session, user.as_deref())?,
-            Op::Identify { client_id, is_sole } => self.identify(session, client_id, *is_sole)?,
-            Op::Fence { transactional_id } => self.fence(session, transactional_id),
-            Op::Locate(subscription) => self.locate(session, *subscription),
-            Op::Explain { queue, offset, reason } => {
-                self.commit
-                    .propose(Record::Explain { queue: *queue, offset: *offset, reason: std::mem::take(reason) }, true);
-            }
-            Op::Resolve(to) => _ = self.resolve_to_send(session, to)?,
-            Op::CreateTemporary { name, routing } => self.create_temporary(session, name, *routing)?,
-            Op::DeleteTemporary { name } => self.delete_temporary(session, name),
-            Op::Subscribe(subscribe) => self.subscribe(session, subscribe)?,
-            Op::Flow { subscription, limit, drain } => self.flow(session, *subscription, *limit, *drain),
-            Op::Shun { subscription, offsets } => {
-                session.consumers.entry(*subscription).and_modify(|consumer| consumer.shun(offsets.clone()));
-            }
-            Op::Unsubscribe(id, leaving) => self.unsubscribe(session, *id, *leaving),
-            Op::UnsubscribeAll(leaving) => self.end_consuming(session, *leaving),
-            Op::DeleteSubscription { queue } => self.delete_subscription(session, queue)?,
-            Op::Settle(settle) => self.settle(session, settle)?,
-            Op::ReadChunk { stage, index } => self.sessions.chunk_reads.push_back((session.id, *stage, *index)),
-            Op::ReleaseBody(stage) => self.release_body(session, *stage),
-            Op::Pause(is_paused) => {
-                session.is_paused = *is_paused;
-                self.resume_starved(session);
-            }
-            Op::Spill => self.spill(session),
-            Op::CheckDeadlock => self.check_deadlock(session)?,
-        }
-        Ok(())
-    }
-
-    fn fence(&mut self, session: &mut Session, id: &str) {
-        session.transactional_id = Some(id.to_owned());
-        if let Some(older) =
-            session.fencing_key().and_then(|key| self.sessions.transactional_ids.insert(key, session.id))
-        {
-            let refusal = Code::Fenced.because(format!("a newer connection has the transactional id {id:?}"));
-            self.with_session(older, |engine, older| engine.refuse(older, None, refusal));
-        }
-    }
-
-    fn identify(&mut self, session: &mut Session, client_id: &str, is_sole: bool) -> Result<(), Refusal> {
-        let (holders, is_held_alone) = self.sessions.client_ids.entry(client_id.to_owned()).or_insert((0, is_sole));
-        if *holders > 0 && (is_sole || *is_held_alone) {
-            return Err(Code::ClientIdInUse.because(format!("another connection has the client id {client_id:?}")));
-        }
-        *holders += 1;
-        (session.client_id, session.holds_client_id) = (Some(client_id.to_owned()), true);
-        Ok(())
-    }
-
     /// Transactions whose commit is not already in line can never commit, so their deliveries go back too.
-    fn end_consuming(&mut self, session: &mut Session, leaving: Leaving) {
+    pub(super) fn end_consuming(&mut self, session: &mut Session, leaving: Leaving) {
         let parked = session.lines.values().flat_map(|line| &line.parked);
         let committing: BTreeSet<TransactionId> =
             parked.filter_map(|request| if let Op::Commit(id) = request.op { Some(id) } else { None }).collect();
@@ -326,38 +196,7 @@ impl Engine {
             self.abort(session, id);
         }
         self.unsubscribe_all(session, leaving);
-        if let Some(client_id) = session.client_id.as_ref().filter(|_| std::mem::take(&mut session.holds_client_id))
-            && let Some((holders, _)) = self.sessions.client_ids.get_mut(client_id)
-        {
-            *holders -= 1;
-            if *holders == 0 {
-                self.sessions.client_ids.remove(client_id);
-            }
-        }
-    }
-
-    /// Whatever the operation was a part of is refused with it.
-    #[cold]
-    fn decline(&mut self, session: &mut Session, request: &Request, weight: u64, refusal: Refusal) {
-        match request.op {
-            _ if session.on_refusal == OnRefusal::End => return self.refuse(session, Some(request.number), refusal),
-            Op::Refuse(_) | Op::Interrupt(_) | Op::LogIn(_) | Op::Identify { .. } | Op::CheckDeadlock => {
-                return self.refuse(session, Some(request.number), refusal);
-            }
-            // A bridge will send it again, and those behind it must not get in first.
-            Op::Send { stamp: Some(ref stamp), .. } if matches!(**stamp, Stamp::Forwarded(_)) => {
-                return self.refuse(session, Some(request.number), refusal);
-            }
-            Op::Chunk { upload, .. } => self.spoil_upload(session, upload, &refusal),
-            Op::Send { upload, transaction, .. } => {
-                upload.into_iter().for_each(|id| self.end_upload(session, id));
-                transaction.into_iter().for_each(|id| self.spoil(session, id, &refusal));
-            }
-            Op::Settle(ref settle) => settle.transaction.into_iter().for_each(|id| self.spoil(session, id, &refusal)),
-            Op::Commit(id) => self.abort(session, id),
-            _ => {}
-        }
-        self.commit.tell(session.id, Event::Declined { op: request.number, weight, refusal });
+        self.sessions.identities.release_client_id(session);
     }
 
     /// Ends a subscription, or with it a session that cannot be told so.

@@ -4,8 +4,9 @@ use spillway_settings::{Permission, RoutingType};
 
 use super::Engine;
 use super::consumers::{Consumer, ConsumerId, Mode};
+use super::requests::Setback;
 use super::routing::{Route, Via};
-use super::sessions::{Session, Setback};
+use super::sessions::Session;
 use crate::state::{AddressId, Intake, Lifetime, Local, QueueDefinition, QueueOptions, Return};
 use crate::{Allowance, Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId, check_count};
 

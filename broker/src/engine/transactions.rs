@@ -16,8 +16,9 @@ use super::consumers::Held;
 use super::idempotence::Drafts;
 use super::lines::{Wait, Waiter};
 use super::publications::Publication;
+use super::requests::Setback;
 use super::routing::{Create, Route};
-use super::sessions::{Session, Setback};
+use super::sessions::Session;
 use crate::state::{AddressId, Queue, Record, Return};
 use crate::{
     Code, Config, Destination, IdMap, LineId, OnRefusal, Outcome, QueueId, Refusal, Stamp, SubscriptionId,
