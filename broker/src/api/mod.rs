@@ -4,6 +4,7 @@ pub mod allowance;
 pub mod config;
 pub mod events;
 pub mod handle;
+pub mod histogram;
 pub mod limits;
 mod operations;
 pub mod ops;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Engine;
 use crate::state::{AddressId, Producer, Record, Sequences, is_resend, out_of_sequence};
-use crate::{Code, Listing, ProducerReport, Refusal, Sequenced, Stamp};
+use crate::{Code, Refusal, Sequenced, Stamp};
 
 /// The numbers that an open transaction would use up, of one producer on one address.
 #[derive(Debug)]
@@ -178,27 +178,5 @@ impl Engine {
             self.commit.propose(Record::ForgetProducers { before }, true);
             self.after_commit(Engine::count_producers);
         }
-    }
-
-    pub(crate) fn list_producers(
-        &self,
-        address: &str,
-        from: std::ops::Bound<&str>,
-        limit: usize,
-    ) -> Result<Listing<ProducerReport>, Refusal> {
-        let producers = &self.state.addresses[&self.state.address_named(address)?].producers.by_id;
-        let mut reports = producers.range::<str, _>((from, std::ops::Bound::Unbounded)).filter_map(|(id, producer)| {
-            let &Sequences { epoch, next, .. } = producer.applied.as_ref()?;
-            Some(ProducerReport {
-                producer_id: id.to_string(),
-                epoch,
-                last_sequence: next - 1,
-                next_sequence: next,
-                last_sent_at: producer.used_at,
-            })
-        });
-        let items: Vec<ProducerReport> = reports.by_ref().take(limit).collect();
-        let next = reports.next().and(items.last()).map(|last| last.producer_id.clone());
-        Ok(Listing { items, next, total: producers.len() })
     }
 }

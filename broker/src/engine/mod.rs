@@ -15,10 +15,8 @@ mod consumers;
 mod departures;
 mod disk_space;
 mod dispatch;
-mod file_settings;
 mod following;
 mod gathering;
-mod histogram;
 mod housekeeping;
 mod idempotence;
 mod identities;
@@ -35,6 +33,7 @@ mod retention;
 mod routing;
 mod sending;
 mod sessions;
+mod settings;
 mod slow_consumers;
 mod subscriptions;
 mod sweeps;
@@ -52,7 +51,6 @@ use std::time::Duration;
 
 pub use backup::PendingBackup;
 pub(crate) use consumers::ConsumerId;
-pub use histogram::Histogram;
 pub(crate) use lines::Waiter;
 pub(crate) use opening::Inheritance;
 pub(crate) use requests::Request;
@@ -65,7 +63,7 @@ pub(crate) use transactions::unwrap as unwrap_staged_send;
 
 use crate::api::handle::Shared;
 use crate::state::{AddressId, STAGING, State};
-use crate::{Config, QueueSpec, Security};
+use crate::{Config, Histogram, QueueSpec, Security};
 
 /// How often housekeeping runs while there is any.
 const TICK: Duration = Duration::from_millis(100);

@@ -1,5 +1,6 @@
 //! Builds what operators see.
 
+use std::ops::Bound;
 use std::sync::atomic::Ordering;
 
 use spillway_paging::Tally;
@@ -8,10 +9,10 @@ use spillway_settings::FullPolicy;
 use super::Engine;
 use super::admission::Obstacle;
 use super::listing::by_age;
-use crate::state::{AddressId, Alarm, Intake, Queue, STAGING};
+use crate::state::{AddressId, Alarm, Intake, Queue, STAGING, Sequences};
 use crate::{
-    AddressReport, BridgeReport, BrokerReport, ConfigurationReport, DiskReport, JournalReport, Listing, Query, QueueId,
-    QueueReport, Refusal, Snapshot,
+    AddressReport, BridgeReport, BrokerReport, ConfigurationReport, DiskReport, JournalReport, Listing, ProducerReport,
+    Query, QueueId, QueueReport, Refusal, Snapshot,
 };
 
 impl Engine {
@@ -64,6 +65,28 @@ impl Engine {
             ],
             |id| self.queue_report(id),
         )
+    }
+
+    pub(crate) fn list_producers(
+        &self,
+        address: &str,
+        from: Bound<&str>,
+        limit: usize,
+    ) -> Result<Listing<ProducerReport>, Refusal> {
+        let producers = &self.state.addresses[&self.state.address_named(address)?].producers.by_id;
+        let mut reports = producers.range::<str, _>((from, Bound::Unbounded)).filter_map(|(id, producer)| {
+            let &Sequences { epoch, next, .. } = producer.applied.as_ref()?;
+            Some(ProducerReport {
+                producer_id: id.to_string(),
+                epoch,
+                last_sequence: next - 1,
+                next_sequence: next,
+                last_sent_at: producer.used_at,
+            })
+        });
+        let items: Vec<ProducerReport> = reports.by_ref().take(limit).collect();
+        let next = reports.next().and(items.last()).map(|last| last.producer_id.clone());
+        Ok(Listing { items, next, total: producers.len() })
     }
 
     /// Since when the message that has waited longest has done so, and its offset.

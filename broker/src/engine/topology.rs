@@ -1,6 +1,6 @@
 //! Creates, changes and deletes addresses and queues.
 
-use spillway_settings::{AddressSettings, RoutingType, SettingsChange, check_match};
+use spillway_settings::{AddressSettings, RoutingType};
 
 use super::Engine;
 use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
@@ -8,7 +8,6 @@ use crate::{Code, Limits, QueueId, QueueSpec, Refusal, TEMPORARY_PREFIX};
 
 /// Up to this many addresses, unused ones stay, and so do their counters.
 const SWEEP_FROM: usize = 20_000;
-const MAX_SETTINGS_MATCHES: usize = 100_000;
 
 /// How many new addresses call for a sweep.
 pub fn sweep_step(limits: &Limits) -> usize {
@@ -246,25 +245,5 @@ impl Engine {
     pub(crate) fn set_blocked(&mut self, name: &str, is_blocked: bool) -> Result<(), Refusal> {
         self.commit.propose(Record::SetBlocked(self.state.address_named(name)?, is_blocked), true);
         Ok(())
-    }
-
-    pub(crate) fn change_settings(&mut self, pattern: String, change: SettingsChange) -> Result<(), Refusal> {
-        check_match(&pattern).map_err(|error| Code::Invalid.because(format!("match: {error}")))?;
-        if self.state.settings.get(&pattern).is_none() && self.state.settings.api().count() >= MAX_SETTINGS_MATCHES {
-            return Err(
-                Code::LimitExceeded.because(format!("the broker has its limit of {MAX_SETTINGS_MATCHES} matches"))
-            );
-        }
-        self.commit.propose(Record::ChangeSettings(pattern, change), true);
-        self.after_commit(Engine::on_new_settings);
-        Ok(())
-    }
-
-    pub(super) fn on_new_settings(&mut self) {
-        self.may_have_slow_consumers = true;
-        if !self.is_following() {
-            self.review_all_retention();
-        }
-        self.review_hidden_settings();
     }
 }

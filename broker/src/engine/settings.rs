@@ -1,14 +1,36 @@
-//! Takes over what the configuration file says, and tells where the API overrules it.
+//! Takes over what the configuration file and the API set, and tells where the API overrules the file.
 
-use spillway_settings::{Overrides, setting_names};
+use spillway_settings::{Overrides, SettingsChange, check_match, setting_names};
 
 use super::Engine;
-use crate::{QueueSpec, Refusal};
+use crate::state::Record;
+use crate::{Code, QueueSpec, Refusal};
 
 /// How many hidden values the alarm names.
 const MAX_NAMED: usize = 10;
+const MAX_SETTINGS_MATCHES: usize = 100_000;
 
 impl Engine {
+    pub(crate) fn change_settings(&mut self, pattern: String, change: SettingsChange) -> Result<(), Refusal> {
+        check_match(&pattern).map_err(|error| Code::Invalid.because(format!("match: {error}")))?;
+        if self.state.settings.get(&pattern).is_none() && self.state.settings.api().count() >= MAX_SETTINGS_MATCHES {
+            return Err(
+                Code::LimitExceeded.because(format!("the broker has its limit of {MAX_SETTINGS_MATCHES} matches"))
+            );
+        }
+        self.commit.propose(Record::ChangeSettings(pattern, change), true);
+        self.after_commit(Engine::on_new_settings);
+        Ok(())
+    }
+
+    fn on_new_settings(&mut self) {
+        self.may_have_slow_consumers = true;
+        if !self.is_following() {
+            self.review_all_retention();
+        }
+        self.review_hidden_settings();
+    }
+
     /// Changes nothing unless all of it can be done.
     pub(crate) fn reload(
         &mut self,

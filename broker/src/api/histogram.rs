@@ -1,8 +1,6 @@
 //! Counts values by powers of two.
 
-use serde::Serialize;
-
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Histogram {
     /// Bucket `n` counts the values above 2^(n-1) and up to 2^n. The last also counts all larger ones.
     pub buckets: [u64; 25],
@@ -10,7 +8,7 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    pub fn record(&mut self, value: u64) {
+    pub(crate) fn record(&mut self, value: u64) {
         let bucket = (u64::BITS - value.saturating_sub(1).leading_zeros()) as usize;
         self.buckets[bucket.min(self.buckets.len() - 1)] += 1;
         self.sum += value;
