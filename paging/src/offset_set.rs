@@ -19,6 +19,12 @@ pub struct OffsetSet {
 }
 
 impl OffsetSet {
+    pub fn union<'a>(sets: impl IntoIterator<Item = &'a OffsetSet>) -> OffsetSet {
+        let mut union = OffsetSet::default();
+        sets.into_iter().for_each(|set| union.insert_all(set));
+        union
+    }
+
     #[inline]
     pub fn len(&self) -> u64 {
         self.in_bitmap + (self.run.end - self.run.start)
@@ -227,7 +233,7 @@ impl Extend<u64> for OffsetSet {
 impl FromIterator<u64> for OffsetSet {
     fn from_iter<I: IntoIterator<Item = u64>>(offsets: I) -> OffsetSet {
         let mut set = OffsetSet::default();
-        offsets.into_iter().for_each(|offset| set.insert(offset));
+        set.extend(offsets);
         set
     }
 }

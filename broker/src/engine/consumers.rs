@@ -213,7 +213,7 @@ impl Engine {
         }
         let address = &self.state.addresses[&queue.definition.address];
         let unapplied = address.next_offset - address.pending.count;
-        let floor = queue.backlog.held().filter_map(OffsetSet::first).min().unwrap_or(unapplied);
+        let floor = queue.backlog.first().unwrap_or(unapplied);
         session.outbox.push(Event::Located { origin: queue.definition.incarnation, floor });
     }
 
@@ -300,7 +300,7 @@ impl Engine {
     pub(super) fn after_failure(&self, queue: QueueId, offset: u64, is_delayed: bool) -> Return {
         let Some(queue) = self.state.queues.get(&queue) else { return Return::Seen };
         let settings = &self.state.addresses[&queue.definition.address].settings;
-        let attempts = queue.backlog.attempts(offset) + 1;
+        let attempts = queue.backlog.attempts.of(offset) + 1;
         if settings.max_delivery_attempts.is_some_and(|limit| attempts >= limit) {
             return Return::Doomed;
         }

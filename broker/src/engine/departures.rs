@@ -181,4 +181,11 @@ impl Engine {
             self.delete_address_if_unused(address_id);
         }
     }
+
+    pub(super) fn purge(&mut self, id: QueueId) {
+        let backlog = &mut self.state.queue_mut(id).backlog;
+        let offsets = OffsetSet::union(backlog.undelivered());
+        backlog.claim(&offsets);
+        self.discard(id, offsets, Removal::Purged);
+    }
 }

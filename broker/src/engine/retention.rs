@@ -107,8 +107,8 @@ impl Engine {
 
     /// What the address will retain once all that is proposed has been applied, but for new messages.
     fn retained(&self, queue: QueueId) -> OffsetSet {
-        let (queue, mut retained) = (&self.state.queues[&queue], OffsetSet::default());
-        queue.backlog.held().for_each(|lane| retained.insert_all(lane));
+        let queue = &self.state.queues[&queue];
+        let mut retained = OffsetSet::union(queue.backlog.held());
         retained.remove_range(0..queue.floor());
         retained
     }

@@ -101,7 +101,7 @@ impl Engine {
         let id = self.state.queue_named(name)?;
         let queue = &self.state.queues[&id];
         // Once, so that no round has to pass over offsets that are not there.
-        let is_held = |&offset: &u64| queue.backlog.held().any(|held| held.contains(offset));
+        let is_held = |&offset: &u64| queue.backlog.holds(offset);
         selection.offsets = selection.offsets.map(|offsets| offsets.iter().filter(is_held).collect());
         let address = queue.definition.address;
         Ok(Sweep { queue: id, address, selection, next, end: self.state.addresses[&address].next_offset, count: 0 })

@@ -229,13 +229,6 @@ impl Engine {
         }
     }
 
-    pub(super) fn purge(&mut self, id: QueueId) {
-        let (backlog, mut offsets) = (&mut self.state.queue_mut(id).backlog, spillway_paging::OffsetSet::default());
-        backlog.undelivered().for_each(|set| offsets.insert_all(set));
-        backlog.claim(&offsets);
-        self.discard(id, offsets, Removal::Purged);
-    }
-
     pub(crate) fn set_paused(&mut self, name: &str, is_paused: bool) -> Result<(), Refusal> {
         let id = self.state.queue_named(name)?;
         self.commit.propose(Record::SetPaused(id, is_paused), self.state.queues[&id].definition.is_durable());

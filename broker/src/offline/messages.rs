@@ -174,8 +174,7 @@ impl Reader<'_> {
             }
             self.findings.messages += 1;
             let holders = state.addresses[&log].holders.iter().copied();
-            let queues =
-                holders.filter(|id| state.queues[id].backlog.held().any(|held| held.contains(offset))).collect();
+            let queues = holders.filter(|id| state.queues[id].backlog.holds(offset)).collect();
             let Message { header, sections, large } = message;
             Line::Message { address: log, offset, queues, header, large, sections: Base64(sections) }
         };

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use serde_json::Value;
-use spillway_paging::OffsetSet;
 
 use super::Contents;
 use super::contents::Source;
@@ -57,7 +56,7 @@ fn write_queue(out: &mut Formatter, id: u64, queue: &Queue) -> fmt::Result {
         Intake::Retention => write!(out, "  retention (id {id})")?,
     }
     write!(out, ": {} messages", backlog.len())?;
-    if let Some(first) = backlog.held().filter_map(OffsetSet::first).min() {
+    if let Some(first) = backlog.first() {
         write!(out, " from offset {first}")?;
     }
     for (count, state) in [(backlog.waiting.len(), "delayed"), (backlog.doomed.len(), "to be dead-lettered")] {

@@ -8,6 +8,7 @@ use spillway_message::Header;
 use spillway_paging::OffsetSet;
 
 use super::Return;
+use super::attempts::Attempts;
 use super::releases::Releases;
 use super::tables::{Digest, LastValues};
 
@@ -56,8 +57,7 @@ pub struct Backlog {
 
     /// When the waiting messages are due. May still name some that have been removed.
     delayed: BTreeMap<u64, OffsetSet>,
-    /// Set `n` holds the messages whose number of failed attempts has bit `n`.
-    attempts: Vec<OffsetSet>,
+    pub attempts: Attempts,
     /// Came back from a consumer without using up an attempt.
     seen: OffsetSet,
     pub last_values: LastValues,
@@ -78,6 +78,14 @@ const MAX_REASONS: usize = 10_000;
 impl Backlog {
     pub fn held(&self) -> impl Iterator<Item = &OffsetSet> {
         self.lanes.iter().map(|lane| &lane.held)
+    }
+
+    pub fn first(&self) -> Option<u64> {
+        self.held().filter_map(OffsetSet::first).min()
+    }
+
+    pub fn holds(&self, offset: u64) -> bool {
+        self.held().any(|held| held.contains(offset))
     }
 
     pub fn len(&self) -> u64 {
@@ -149,7 +157,7 @@ impl Backlog {
     }
 
     pub fn explain(&mut self, offset: u64, reason: String) {
-        if self.reasons.len() < MAX_REASONS && self.lane_of(offset).is_some() {
+        if self.reasons.len() < MAX_REASONS && self.holds(offset) {
             self.reasons.insert(offset, reason);
         }
     }
@@ -190,7 +198,7 @@ impl Backlog {
             .for_each(&mut change);
         [&mut self.seen, &mut self.superseded, &mut self.unwanted]
             .into_iter()
-            .chain(&mut self.attempts)
+            .chain(self.attempts.sets_mut())
             .chain(self.releases.sets_mut())
             .for_each(change);
     }
@@ -216,8 +224,7 @@ impl Backlog {
 
     /// Takes the oldest ready messages out of reach of consumers, until only `kept` are left.
     pub fn claim_oldest(&mut self, kept: u64) -> OffsetSet {
-        let mut claimed = OffsetSet::default();
-        self.lanes.iter().for_each(|lane| claimed.insert_all(&lane.ready));
+        let mut claimed = OffsetSet::union(self.lanes.iter().map(|lane| &lane.ready));
         let first_kept = claimed.nth(claimed.len().saturating_sub(kept)).unwrap_or(u64::MAX);
         claimed.remove_range(first_kept..u64::MAX);
         self.lanes.iter_mut().for_each(|lane| _ = lane.ready.remove_range(0..first_kept));
@@ -266,27 +273,15 @@ impl Backlog {
         self.lanes.iter_mut().find(|lane| lane.held.contains(offset))
     }
 
-    #[inline]
-    pub fn attempts(&self, offset: u64) -> u64 {
-        self.attempts.iter().enumerate().map(|(bit, set)| u64::from(set.contains(offset)) << bit).sum()
-    }
-
     /// 1 for a message that has not been delivered before.
     #[inline]
     pub fn delivery_count(&self, offset: u64) -> u64 {
-        1 + self.attempts(offset) + u64::from(self.seen.contains(offset))
-    }
-
-    fn add_attempt(&mut self, offset: u64) {
-        match self.attempts.iter_mut().position(|set| !set.remove(offset)) {
-            Some(bit) => self.attempts[bit].insert(offset),
-            None => self.attempts.push((offset..offset + 1).into()),
-        }
+        1 + self.attempts.of(offset) + u64::from(self.seen.contains(offset))
     }
 
     /// Takes back a delivered message. Returns false if it is no longer held.
     pub fn take_back(&mut self, offset: u64, why: Return, now: u64) -> bool {
-        if self.lane_of(offset).is_none() {
+        if !self.holds(offset) {
             return false;
         }
         // It is in line only in replay, which knows nothing of deliveries.
@@ -303,7 +298,7 @@ impl Backlog {
         }
         match why {
             Return::Seen => self.seen.insert(offset),
-            Return::Failed { .. } => self.add_attempt(offset),
+            Return::Failed { .. } => self.attempts.add(offset),
             Return::Doomed | Return::Unseen => {}
         }
         true
@@ -338,7 +333,7 @@ impl Backlog {
     pub fn check(&self) -> Result<(), &'static str> {
         let rules = [
             (self.lanes.is_empty(), "lanes must be empty: messages name their queues"),
-            (self.attempts.len() < u64::BITS as usize, "attempts has more sets than a count has bits"),
+            (self.attempts.are_valid(), "attempts has more sets than a count has bits"),
             (!self.delayed.contains_key(&0), "0 is no time until which messages can be delayed"),
             (self.releases.are_valid(), "the releases are too many, or not in the order of their times"),
         ];
@@ -347,8 +342,7 @@ impl Backlog {
 
     /// Forgets what it knows of messages that it does not hold.
     pub fn forget_absent(&mut self) {
-        let (mut held, mut start) = (OffsetSet::default(), 0);
-        self.held().for_each(|lane| held.insert_all(lane));
+        let (held, mut start) = (OffsetSet::union(self.held()), 0);
         for run in held.runs().chain(std::iter::once(u64::MAX..u64::MAX)) {
             if start < run.start {
                 self.remove_range(start..run.start);

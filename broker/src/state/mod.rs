@@ -8,11 +8,13 @@
 
 mod address;
 mod apply;
+mod attempts;
 mod backlog;
 mod producers;
 mod queue;
 mod record;
 mod releases;
+mod removal;
 mod retained;
 mod sharing;
 mod tables;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use spillway_paging::{OffsetSet, Store, Tally};
 
-use super::apply::without;
+use super::removal::without;
 use super::{AddressId, Intake, State};
 use crate::QueueId;
 
@@ -63,10 +63,8 @@ impl State {
     /// After a restart.
     pub fn find_kept(&mut self, store: &Store, id: AddressId) {
         let holders = self.addresses[&id].holders.iter().map(|queue| &self.queues[queue]);
-        let mut kept = OffsetSet::default();
-        for queue in holders.filter(|queue| queue.awaits_from() > 0) {
-            queue.backlog.held().for_each(|lane| kept.insert_all(lane));
-        }
+        let with_history = holders.filter(|queue| queue.awaits_from() > 0);
+        let mut kept = OffsetSet::union(with_history.flat_map(|queue| queue.backlog.held()));
         self.remove_awaited(id, &mut kept);
         self.address_mut(id).kept = Kept::default();
         kept.runs().for_each(|run| self.keep(store, id, run, None));
@@ -75,8 +73,7 @@ impl State {
     pub(super) fn trim(&mut self, store: &mut Store, id: QueueId, below: u64) {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         queue.backlog.floor = below;
-        let mut old = OffsetSet::default();
-        queue.backlog.held().for_each(|lane| old.insert_all(lane));
+        let mut old = OffsetSet::union(queue.backlog.held());
         old.remove_range(below..u64::MAX);
         self.remove_set(store, id, &old, None);
     }

@@ -72,7 +72,7 @@ impl Groups {
         if self.by_digest.len() >= (2 * self.survivors).clamp(SWEEP_FROM, MAX_GROUPS)
             && self.survivors < MAX_GROUPS * 3 / 4
         {
-            self.by_digest.retain(|_, group| backlog.count_in(group.last..group.last + 1) > 0);
+            self.by_digest.retain(|_, group| backlog.holds(group.last));
             self.survivors = self.by_digest.len();
         }
         // While a bucket is in use, a group that is in it must not move out.

@@ -126,9 +126,7 @@ impl Checkpoint {
         }
         for AddressImage { id, mut large, .. } in self.addresses {
             let holders = &state.addresses[&id].holders;
-            large.retain(|&offset, _| {
-                holders.iter().any(|queue| state.queues[queue].backlog.count_in(offset..offset + 1) > 0)
-            });
+            large.retain(|&offset, _| holders.iter().any(|queue| state.queues[queue].backlog.holds(offset)));
             large.values().for_each(|&stage| state.use_stage(stage));
             state.address_mut(id).large = large;
         }
