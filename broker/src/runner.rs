@@ -5,11 +5,11 @@ use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use spillway_journal::disk::{Disk, OsDisk};
 
-use crate::{Backend, Broker, Config, Engine, Failure, Now, OpenError};
+use crate::{Backend, Broker, Config, Engine, Failure, Now, OpenError, offline};
 
 pub struct Runner {
     engine: Box<Engine>,
@@ -21,14 +21,13 @@ pub fn open(data_dir: &Path, backend: Backend, config: Config) -> Result<(Broker
     let started = Instant::now();
     let disk: Arc<dyn Disk> = Arc::new(OsDisk::open(data_dir, backend)?);
     crate::storage::check_format(&*disk)?;
-    crate::offline::prepare_to_serve(&disk)?;
+    offline::prepare_to_serve(&disk)?;
     let (broker, engine) = Engine::open(disk, config, now(started))?;
     Ok((broker, Runner { engine: Box::new(engine), started }))
 }
 
 pub(crate) fn now(started: Instant) -> Now {
-    let epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Now { epoch_ms: epoch.as_millis() as u64, steady: started.elapsed() }
+    Now { epoch_ms: offline::now(), steady: started.elapsed() }
 }
 
 impl Runner {

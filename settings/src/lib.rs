@@ -16,5 +16,5 @@ pub use error::{BadValue, SettingError, nearest_name};
 pub use overrides::{Overrides, SettingsChange};
 pub use pattern::{PatternMap, is_pattern};
 pub use permissions::{Grants, Permission, Permissions};
-pub use table::{Explained, MatchSettings, SettingsTable, Source, check_match, wildcard_may_reach};
+pub use table::{DEAD_LETTER_PREFIX, Explained, MatchSettings, SettingsTable, Source, check_match, wildcard_may_reach};
 pub use units::{ByteSize, parse_duration, parse_size};

@@ -11,7 +11,8 @@ use crate::address::{SETTINGS, Setting};
 use crate::pattern::specificity;
 use crate::{AddressSettings, BadValue, Overrides, PatternMap, SettingsChange};
 
-pub(crate) const DEAD_LETTER_PREFIX: &str = "DLQ.";
+/// An address's dead letters go to this and its name, unless a setting says otherwise.
+pub const DEAD_LETTER_PREFIX: &str = "DLQ.";
 const MAX_MATCH_BYTES: usize = 1024;
 
 pub fn check_match(pattern: &str) -> Result<(), BadValue> {

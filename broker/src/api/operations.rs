@@ -2,7 +2,6 @@
 
 use std::ops::Bound;
 use std::sync::atomic::Ordering;
-use std::time::UNIX_EPOCH;
 
 use spillway_settings::{Overrides, SettingsChange, SettingsTable};
 
@@ -10,7 +9,7 @@ use crate::engine::Engine;
 use crate::{
     Action, AddressReport, AlarmReport, BridgeReport, Broker, BrokerReport, Browsed, ConnectionReport, ConsumerReport,
     Event, Listing, OnRefusal, Op, Peer, ProducerReport, Query, QueueReport, QueueSpec, Refusal, Security, Selection,
-    Snapshot, Start, Swept, TransactionReport,
+    Snapshot, Start, Swept, TransactionReport, offline,
 };
 
 impl Broker {
@@ -236,7 +235,7 @@ impl Broker {
     /// Counts a reload. A failure is an alarm until the next reload succeeds.
     pub fn note_reload(&self, failure: Option<String>) {
         (if failure.is_some() { &self.0.failed_reloads } else { &self.0.reloads }).fetch_add(1, Ordering::Relaxed);
-        self.0.set_notice("reload-failed", failure, UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
+        self.0.set_notice("reload-failed", failure, offline::now());
     }
 
     pub async fn with_settings<R: Send + 'static>(

@@ -1,5 +1,6 @@
 //! Why the broker said no.
 
+use spillway_journal::Damage;
 use spillway_message::SelectorError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -92,6 +93,12 @@ impl Code {
 impl From<SelectorError> for Refusal {
     fn from(error: SelectorError) -> Refusal {
         Code::InvalidSelector.because(error.to_string())
+    }
+}
+
+impl From<Damage> for Refusal {
+    fn from(damage: Damage) -> Refusal {
+        Code::Damaged.because(damage.to_string())
     }
 }
 

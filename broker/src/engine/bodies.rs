@@ -135,19 +135,15 @@ impl Engine {
     pub(super) fn run_chunk_reads(&mut self) {
         let mut waiting = Vec::new();
         for read @ (session, stage, index) in std::mem::take(&mut self.sessions.chunk_reads) {
-            if !self
-                .sessions
-                .by_id
-                .get(&session)
-                .is_some_and(|session| !session.is_refused && session.bodies.contains_key(&stage))
-            {
+            let reader = self.sessions.by_id.get(&session);
+            if reader.is_none_or(|reader| reader.is_refused || !reader.bodies.contains_key(&stage)) {
                 continue;
             }
             let offset = self.state.stages.get(&stage).and_then(|stage| stage.entries.nth(index));
             let chunk = offset.map(|offset| {
                 self.store.read(STAGING, offset).map(|view| view.get(offset).map(|chunk| chunk.sections.clone()))
             });
-            let problem = match chunk {
+            let refusal = match chunk {
                 Some(Ok(Some(bytes))) if !waiting.contains(&session) => {
                     self.sessions.tell(session, Event::Chunk { stage, index, bytes });
                     continue;
@@ -157,10 +153,10 @@ impl Engine {
                     self.sessions.chunk_reads.push_back(read);
                     continue;
                 }
-                Some(Err(Unavailable::Damaged(damage))) => damage.to_string(),
-                None | Some(Ok(None)) => "a part of this message's body is missing".to_owned(),
+                Some(Err(Unavailable::Damaged(damage))) => damage.into(),
+                None | Some(Ok(None)) => Code::Damaged.because("a part of this message's body is missing"),
             };
-            self.with_session(session, |engine, session| engine.refuse(session, None, Code::Damaged.because(problem)));
+            self.with_session(session, |engine, session| engine.refuse(session, None, refusal));
         }
     }
 }

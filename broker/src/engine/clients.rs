@@ -1,7 +1,7 @@
 //! Shows operators the connections with their consumers and transactions, and ends them on request.
 
 use super::Engine;
-use super::consumers::{Consumer, ConsumerId, Mode};
+use super::consumers::{Consumer, ConsumerId};
 use super::listing::by_age;
 use super::sessions::{Session, SessionId};
 use super::transactions::Transaction;
@@ -116,7 +116,7 @@ impl Engine {
             queue: self.state.queues[&consumer.queue].definition.name.clone(),
             address: self.state.addresses[&consumer.address].definition.name.clone(),
             selector: consumer.selector.as_ref().map(|selector| selector.text().to_owned()),
-            browser: matches!(consumer.mode, Mode::Browse { .. }),
+            browser: consumer.is_browser(),
             delivering_count: consumer.unacked.len() as u64,
             delivered_count: consumer.delivered,
             oldest_message_age_ms: self.oldest_held_by(consumer).map(|since| self.age_of(since)),

@@ -115,6 +115,11 @@ impl Consumer {
         }
     }
 
+    #[inline]
+    pub fn is_browser(&self) -> bool {
+        matches!(self.mode, Mode::Browse { .. })
+    }
+
     pub fn end_browsing(&mut self) {
         self.prefetch = 0;
     }
@@ -167,7 +172,7 @@ impl Session {
             if consumer.unacked.contains_key(&offset) {
                 return Ok(Some(*id));
             }
-            is_browsed |= matches!(consumer.mode, Mode::Browse { .. });
+            is_browsed |= consumer.is_browser();
         }
         let unknown =
             || format!("this connection holds no unacknowledged message with the id {}-{offset}", settle.queue);

@@ -6,6 +6,7 @@ use spillway_message::Header;
 use spillway_message::annotation::{DEAD_LETTER_REASON, ORIGINAL_ADDRESS, ORIGINAL_QUEUE};
 use spillway_message::value::Value;
 use spillway_paging::{OffsetSet, Tally};
+use spillway_settings::DEAD_LETTER_PREFIX;
 
 use super::Engine;
 use super::routing::{Create, Origin, Route};
@@ -59,12 +60,8 @@ impl Engine {
                 continue;
             };
             // A ring is trimmed only once its consumers have had their chance.
-            if let Some(size) = queue
-                .definition
-                .options
-                .ring_size
-                .filter(|&size| !queue.is_runnable && queue.backlog.ready_len() > size)
-            {
+            let ring_size = queue.definition.options.ring_size;
+            if let Some(size) = ring_size.filter(|&size| !queue.is_runnable && queue.backlog.ready_len() > size) {
                 let oldest = queue.backlog.claim_oldest(size);
                 self.discard(id, oldest, Removal::Displaced);
             }
@@ -81,7 +78,8 @@ impl Engine {
             let drops_expired = expiry_address.is_none();
             match expiry_address {
                 _ if !queue.backlog.doomed.is_empty() && is_between_rounds => {
-                    let target = settings.dead_letter_address.clone().unwrap_or_else(|| format!("DLQ.{name}"));
+                    let target =
+                        settings.dead_letter_address.clone().unwrap_or_else(|| format!("{DEAD_LETTER_PREFIX}{name}"));
                     self.move_round(id, &target, Removal::DeadLettered);
                 }
                 Some(target) if !queue.backlog.expired.is_empty() && is_between_rounds => {
@@ -92,9 +90,9 @@ impl Engine {
             if drops_expired {
                 self.discard(id, self.state.queues[&id].backlog.expired.clone(), Removal::Expired);
             }
-            let queue = self.state.queue_mut(id);
+            let queue = self.state.queues.get_mut(&id).expect("a departing queue exists");
             queue.is_departing = false;
-            self.state.queues.entry(id).and_modify(|queue| queue.note_departures(id, &mut self.state.agenda));
+            queue.note_departures(id, &mut self.state.agenda);
             self.delete_if_unused(id);
         }
     }
@@ -135,13 +133,10 @@ impl Engine {
             };
             copy.header = Header { expires: 0, deliver_at: 0, has_duplicate_id: false, is_moved: true, ..copy.header };
             let mut plan = self.plan_directly(route, &copy, Origin::default());
-            if plan
-                .iter()
-                .flat_map(|leg| &leg.queues)
-                .all(|queue| self.state.queues[queue].definition.intake != Intake::Routed)
-            {
+            if !self.is_wanted(&plan) {
                 // No subscription or filter there wants it, and a move never drops.
-                let Some(fallback) = self.route_for_departures(id, &Destination::queue(&format!("DLQ.{address_name}")))
+                let Some(fallback) =
+                    self.route_for_departures(id, &Destination::queue(&format!("{DEAD_LETTER_PREFIX}{address_name}")))
                 else {
                     break;
                 };

@@ -8,7 +8,7 @@ use spillway_paging::Unavailable;
 use super::Engine;
 use super::consumers::ConsumerId;
 use super::turn::{Taker, Turn};
-use crate::{Code, Delivery, Event, QueueId};
+use crate::{Delivery, Event, QueueId};
 
 /// A consumer's turn is a run of consecutive messages, which keeps its acknowledgements compact.
 const MAX_SHARE: usize = 32;
@@ -57,7 +57,7 @@ impl Engine {
         queue.note_departures(id, &mut self.state.agenda);
         if let Some(Round::Damaged(consumer, damage)) = ended {
             self.with_session(consumer.session, |engine, session| {
-                engine.cancel(session, consumer.subscription, Code::Damaged.because(damage.to_string()))
+                engine.cancel(session, consumer.subscription, damage.into())
             });
         }
     }

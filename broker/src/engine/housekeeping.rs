@@ -25,6 +25,13 @@ impl Engine {
             || self.is_reserve_oversized()
     }
 
+    pub(super) fn is_tick_due(&self) -> bool {
+        match self.next_tick {
+            Some(tick) => tick <= self.now.steady,
+            None => self.chores_due().is_some_and(|due| due <= self.now.epoch_ms),
+        }
+    }
+
     pub(super) fn tick(&mut self) -> io::Result<()> {
         self.next_tick = None;
         self.store.tick();

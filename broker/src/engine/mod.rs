@@ -59,7 +59,7 @@ use spillway_journal::Damage;
 use spillway_journal::disk::Disk;
 use spillway_paging::{Event as StoreEvent, Store};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-pub(crate) use transactions::unwrap as unwrap_staged_send;
+pub(crate) use transactions::unwrap_send;
 
 use crate::api::handle::Shared;
 use crate::state::{AddressId, STAGING, State};
@@ -171,10 +171,7 @@ impl Engine {
             return outcome.map(Ok);
         }
         self.take_steps(context)?;
-        if self
-            .next_tick
-            .map_or_else(|| self.chores_due().is_some_and(|due| due <= now.epoch_ms), |tick| tick <= now.steady)
-        {
+        if self.is_tick_due() {
             self.tick()?;
         }
         // A recovered transaction is published before any client can see a part of it.
@@ -255,16 +252,9 @@ impl Engine {
         }
         // Capped, so that a step of the wall clock is noticed.
         let wait = |due: u64| Duration::from_millis(due.saturating_sub(self.now.epoch_ms).min(60_000));
-        let due = self
-            .state
-            .agenda
-            .timers
-            .first()
-            .map(|&(due, _)| due)
-            .into_iter()
-            .chain(self.store.next_timer())
-            .chain(self.chores_due().filter(|_| self.next_tick.is_none()))
-            .min();
+        let redelivery = self.state.agenda.timers.first().map(|&(due, _)| due);
+        let chores = self.chores_due().filter(|_| self.next_tick.is_none());
+        let due = [redelivery, self.store.next_timer(), chores].into_iter().flatten().min();
         let timer = due.map(|due| self.now.steady + wait(due));
         [self.next_tick, self.commit.deadline(), timer].into_iter().flatten().min()
     }
@@ -331,11 +321,8 @@ impl Engine {
                 StoreEvent::Readable(log) => {
                     self.postponed.append(&mut self.awaiting_io);
                     for &id in self.state.addresses.get(&log).into_iter().flat_map(|address| &address.holders) {
-                        self.state
-                            .queues
-                            .get_mut(&id)
-                            .expect("a holder exists")
-                            .make_runnable(id, &mut self.state.agenda);
+                        let queue = self.state.queues.get_mut(&id).expect("a holder exists");
+                        queue.make_runnable(id, &mut self.state.agenda);
                     }
                 }
             }

@@ -5,11 +5,11 @@
 use spillway_settings::{Permission, RoutingType, is_pattern};
 
 use super::Engine;
-use super::consumers::Mode;
 use super::routing::{Create, Route, Via};
 use super::sessions::Session;
+use super::topology::check_name;
 use crate::state::{AddressId, Lifetime};
-use crate::{Code, Destination, QueueId, Refusal, Security, TEMPORARY_PREFIX};
+use crate::{Code, Destination, Limits, QueueId, Refusal, Security, TEMPORARY_PREFIX};
 
 const MAX_REMEMBERED: usize = 4096;
 
@@ -117,7 +117,7 @@ impl Engine {
         let Some(security) = self.security.as_ref().filter(|_| !self.state.queue_names.contains_key(name)) else {
             return Ok(());
         };
-        self.check_name_length("a queue", name)?;
+        check_name("a queue", name, Limits::MAX_NAME_LENGTH)?;
         if self.state.address_names.contains_key(name) || security.permissions.is_reserved(name) {
             return self.permit(session, Permission::Create, name);
         }
@@ -137,7 +137,7 @@ impl Engine {
     pub(super) fn permit(&self, session: &Session, permission: Permission, address: &str) -> Result<(), Refusal> {
         let (Caller::User(user), Some(security)) = (&session.caller, &self.security) else { return Ok(()) };
         // Matching takes time in proportion to the name.
-        self.check_name_length("an address", address)?;
+        check_name("an address", address, Limits::MAX_NAME_LENGTH)?;
         if security.permissions.allow(&user.roles, permission, address) {
             return Ok(());
         }
@@ -190,8 +190,7 @@ impl Engine {
             }
         }
         let lost = session.consumers.iter().filter_map(|(&id, consumer)| {
-            let is_browser = matches!(consumer.mode, Mode::Browse { .. });
-            let permission = if is_browser { Permission::Browse } else { Permission::Consume };
+            let permission = if consumer.is_browser() { Permission::Browse } else { Permission::Consume };
             self.permit_on(session, permission, consumer.address).err().map(|refusal| (id, refusal))
         });
         for (id, refusal) in lost.collect::<Vec<_>>() {

@@ -9,7 +9,7 @@ use super::Engine;
 use super::lines::Waiter;
 use super::routing::Origin;
 use super::sessions::SessionId;
-use super::transactions::{SEND_OVERHEAD, unwrap};
+use super::transactions::{SEND_OVERHEAD, unwrap_send};
 use crate::state::{Record, STAGING};
 use crate::{Code, Refusal};
 
@@ -123,9 +123,9 @@ impl Engine {
     /// Returns the entry's size, or `None` if it has to wait.
     fn publish_entry(&mut self, offset: u64, origin: Origin) -> Result<Option<u64>, Refusal> {
         let entry = match self.store.read(STAGING, offset) {
-            Ok(view) => view.get(offset).ok_or(Malformed).and_then(unwrap),
+            Ok(view) => view.get(offset).ok_or(Malformed).and_then(unwrap_send),
             Err(Unavailable::Loading) => return Ok(None),
-            Err(Unavailable::Damaged(damage)) => return Err(Code::Damaged.because(damage.to_string())),
+            Err(Unavailable::Damaged(damage)) => return Err(damage.into()),
         };
         let (to, message) = entry.map_err(|error| Code::Damaged.because(error.to_string()))?;
         let size = message.encoded_len() as u64 + SEND_OVERHEAD;

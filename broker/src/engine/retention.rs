@@ -36,13 +36,12 @@ impl Engine {
     pub(super) fn review_retention(&mut self, id: AddressId) {
         let address = &self.state.addresses[&id];
         let (settings, definition) = (&address.settings, &address.definition);
-        let is_named = self.state.address_names.get(&definition.name) == Some(&id);
         let is_wanted = settings.retention_bytes.or(settings.retention_time).is_some()
             && definition.lifetime.is_durable()
-            && is_named
+            && self.state.is_named(id)
             && !is_pattern(&definition.name);
-        match address.retention.filter(|queue| !self.state.queues[queue].is_deleted) {
-            Some(queue) if !is_wanted && is_named && self.is_setting_missing(id, queue) => {}
+        match self.retention_of(id) {
+            Some(queue) if !is_wanted && self.state.is_named(id) && self.is_setting_missing(id, queue) => {}
             Some(queue) if !is_wanted => {
                 let (name, count) = (&definition.name, self.state.queues[&queue].backlog.len());
                 tracing::warn!("address {name:?} no longer retains: {count} messages cannot be replayed any more");
@@ -171,7 +170,7 @@ impl Engine {
                     // Those that are not applied yet have arrived just now.
                     Ok(found) => Ok(found.unwrap_or(if time > self.retention.arrived_at { next } else { applied })),
                     Err(Unavailable::Loading) => Err(Setback::Wait(Wait::Read)),
-                    Err(Unavailable::Damaged(damage)) => Err(Code::Damaged.because(damage.to_string()).into()),
+                    Err(Unavailable::Damaged(damage)) => Err(Setback::Refused(damage.into())),
                 }
             }
         }

@@ -12,7 +12,7 @@ use spillway_settings::{RoutingType, wildcard_may_reach};
 
 use super::Engine;
 use super::sessions::SessionId;
-use crate::state::{AddressId, Lifetime, Onward, QueueDefinition, Record, Target};
+use crate::state::{AddressId, Intake, Lifetime, Onward, QueueDefinition, Record, Target};
 use crate::{Code, Destination, QueueId, Refusal, TEMPORARY_PREFIX};
 
 /// How many offsets one record sets aside for messages that are not journaled.
@@ -250,6 +250,19 @@ impl Engine {
         queues
     }
 
+    #[inline]
+    pub(super) fn is_journaled(&self, plan: &[Leg], message: &Message) -> bool {
+        let is_stored = |queue: &QueueId| self.state.queues[queue].definition.is_durable();
+        message.header.durable && plan.iter().any(|leg| leg.queues.iter().any(is_stored))
+    }
+
+    /// Retention and replays get every message, and so do not show that anybody wants this one.
+    pub(super) fn is_wanted(&self, plan: &[Leg]) -> bool {
+        plan.iter()
+            .flat_map(|leg| &leg.queues)
+            .any(|queue| self.state.queues[queue].definition.intake == Intake::Routed)
+    }
+
     /// Proposes a message that has been admitted. Addresses that get the same bytes share one record.
     #[inline]
     pub(super) fn publish(&mut self, plan: &[Leg], message: Message) {
@@ -271,8 +284,7 @@ impl Engine {
 
     #[inline]
     fn append(&mut self, legs: &[Leg], mut message: Message) {
-        let is_stored = |queue: &QueueId| self.state.queues[queue].definition.is_durable();
-        let is_durable = message.header.durable && legs.iter().any(|leg| leg.queues.iter().any(is_stored));
+        let is_durable = self.is_journaled(legs, &message);
         let mut targets = SmallVec::new();
         for leg in legs {
             let address = self.state.addresses.get_mut(&leg.address).expect("a plan leads to addresses");

@@ -75,8 +75,7 @@ impl Engine {
         }
         admit(self, &mut plan, message)?;
         if let Some(id) = duplicate_id.filter(|_| !plan.is_empty()) {
-            let is_stored = |queue| self.state.queues[queue].definition.is_durable();
-            let is_durable = message.header.durable && plan.iter().flat_map(|leg| &leg.queues).any(is_stored);
+            let is_durable = self.is_journaled(&plan, message);
             self.state.address_mut(route.address).duplicate_ids.propose(id);
             self.commit.propose(Record::Remember { address: route.address, id, is_durable }, is_durable);
         }

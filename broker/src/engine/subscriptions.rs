@@ -224,7 +224,7 @@ impl Engine {
         }
         let Some(queue) = self.state.queues.get_mut(&queue_id).filter(|queue| !queue.is_deleted) else { return };
         queue.consumers.retain(|other| *other != id);
-        queue.browsers -= usize::from(matches!(consumer.mode, Mode::Browse { .. }));
+        queue.browsers -= usize::from(consumer.is_browser());
         queue.rotation.remove(id);
         let is_unused = queue.consumers.is_empty();
         if is_unused && queue.definition.routing == RoutingType::Multicast && !queue.definition.is_durable() {

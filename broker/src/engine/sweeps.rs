@@ -12,7 +12,7 @@ use spillway_paging::{OffsetSet, Unavailable};
 use super::Engine;
 use crate::api::handle::Reply;
 use crate::state::{AddressId, Queue, Removal};
-use crate::{Action, Code, QueueId, Refusal, Selection, Selector, Swept};
+use crate::{Action, QueueId, Refusal, Selection, Selector, Swept};
 
 const ROUND_MESSAGES: u64 = 4096;
 
@@ -49,7 +49,7 @@ impl From<Unavailable> for Pause {
     fn from(unavailable: Unavailable) -> Pause {
         match unavailable {
             Unavailable::Loading => Pause::Io,
-            Unavailable::Damaged(damage) => Code::Damaged.because(damage.to_string()).into(),
+            Unavailable::Damaged(damage) => Pause::Refused(damage.into()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Creates, changes and deletes addresses and queues.
 
-use spillway_settings::{AddressSettings, RoutingType};
+use spillway_settings::{AddressSettings, DEAD_LETTER_PREFIX, RoutingType};
 
 use super::Engine;
 use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
@@ -14,8 +14,8 @@ pub fn sweep_step(limits: &Limits) -> usize {
     SWEEP_FROM.min(limits.addresses.div_ceil(10))
 }
 
-fn check_name(kind: &str, name: &str, limit: usize) -> Result<(), Refusal> {
-    if name.is_empty() || name.strip_prefix("DLQ.").unwrap_or(name).len() > limit {
+pub fn check_name(kind: &str, name: &str, limit: usize) -> Result<(), Refusal> {
+    if name.is_empty() || name.strip_prefix(DEAD_LETTER_PREFIX).unwrap_or(name).len() > limit {
         Err(Code::Invalid.because(format!("the name of {kind} must have 1 to {limit} bytes (limits.name-length)")))
     } else if name.contains("::") {
         Err(Code::Invalid
@@ -62,13 +62,9 @@ fn options_of(spec: &QueueSpec, settings: &AddressSettings, limits: &Limits) -> 
 }
 
 impl Engine {
-    pub(super) fn check_name_length(&self, kind: &str, name: &str) -> Result<(), Refusal> {
-        check_name(kind, name, Limits::MAX_NAME_LENGTH)
-    }
-
     /// An address from before the limit was lowered still gets its queue and its dead letters.
     fn check_new_name(&self, kind: &str, name: &str) -> Result<(), Refusal> {
-        let is_known = self.state.address_names.contains_key(name.strip_prefix("DLQ.").unwrap_or(name));
+        let is_known = self.state.address_names.contains_key(name.strip_prefix(DEAD_LETTER_PREFIX).unwrap_or(name));
         check_name(kind, name, if is_known { Limits::MAX_NAME_LENGTH } else { self.config.limits.name_length })
     }
 
@@ -208,14 +204,13 @@ impl Engine {
     /// An address that a client made, and that has no queue and nothing else to remember.
     pub(super) fn delete_address_if_unused(&mut self, id: AddressId) {
         let address = &self.state.addresses[&id];
-        let is_named = self.state.address_names.get(&address.definition.name) == Some(&id);
         let is_unused = address.bound_queues().next().is_none()
             && !address.is_blocked_by_hand
             && address.waiters.is_empty()
             && address.duplicate_ids.len() == 0
             && address.producers.len() == 0
             && (address.retention.is_none() || self.store.usage(id).live.count + address.pending.count == 0);
-        if is_named && is_unused && address.definition.lifetime == Lifetime::AutoCreated {
+        if self.state.is_named(id) && is_unused && address.definition.lifetime == Lifetime::AutoCreated {
             self.delete_address(id);
         }
     }

@@ -134,14 +134,14 @@ impl Transactions {
 }
 
 /// A send as a staged entry.
-fn wrap(to: &Destination, message: &Message) -> Message {
+fn wrap_send(to: &Destination, message: &Message) -> Message {
     let mut bytes = postcard::to_stdvec(to).expect("a destination can be serialised");
     bytes.reserve_exact(message.encoded_len());
     message.encode(|piece| bytes.extend_from_slice(piece));
     Message::new(Header::durable_at(message.header.timestamp), bytes)
 }
 
-pub fn unwrap(entry: &Message) -> Result<(Destination, Message), Malformed> {
+pub fn unwrap_send(entry: &Message) -> Result<(Destination, Message), Malformed> {
     let (to, mut rest) = postcard::take_from_bytes(&entry.sections).map_err(|_| Malformed)?;
     Ok((to, Message::decode(&mut rest)?))
 }
@@ -191,7 +191,7 @@ impl Engine {
     fn stage_sends(&mut self, transaction: &mut Transaction) {
         let stage = *transaction.stage.get_or_insert_with(|| self.state.new_stage());
         for (to, message) in std::mem::take(&mut transaction.sends) {
-            self.stage(stage, wrap(&to, &message));
+            self.stage(stage, wrap_send(&to, &message));
             self.commit.allow_cut();
         }
         self.transactions.memory -= std::mem::take(&mut transaction.buffered);
@@ -305,9 +305,7 @@ impl Engine {
         }
         for (&id, sent) in &transaction.sent {
             // An address that has been deleted since is created afresh, and so has room.
-            if self.state.addresses.get(&id).and_then(|address| self.state.address_names.get(&address.definition.name))
-                != Some(&id)
-            {
+            if !self.state.is_named(id) {
                 continue;
             }
             let leaving = consumed.get(&id).copied().unwrap_or_default();

@@ -11,7 +11,7 @@ use super::Engine;
 use super::admission::Obstacle;
 use super::routing::{Create, Leg, Origin, Plan, Route, Via};
 use super::sweeps::{Pause, Reach, Sweep};
-use crate::state::{AddressId, Intake, Record, Removal};
+use crate::state::{AddressId, Record, Removal};
 use crate::{Code, Destination, QueueId, Refusal, RoutingType};
 
 /// A round is one batch, and long names or many subscriptions make the copies far larger than their block.
@@ -37,8 +37,9 @@ impl Engine {
                 Some(route) => self.plan_directly(route, &message, Origin::default()),
                 None => Plan::from_iter(self.way_back(&message).filter(|leg| leg.queues[0] != sweep.queue)),
             };
-            let is_routed = |queue| self.state.queues[queue].definition.intake == Intake::Routed;
-            let Some(leg) = plan.first().filter(|leg| leg.queues.iter().any(is_routed)) else { continue };
+            if !self.is_wanted(&plan) {
+                continue;
+            }
             if let Err(pause) = self.admit_moved(sweep.address, &plan, &message) {
                 (end, result) = (offset, Err(pause));
                 break;
@@ -51,7 +52,7 @@ impl Engine {
                 // It would otherwise wait for a timer, and be overtaken.
                 copy.header.deliver_at = 0;
             }
-            bytes += copy.sections.len() + size_of_val(&leg.queues[..]);
+            bytes += copy.sections.len() + size_of_val(&plan[0].queues[..]);
             self.publish(&plan, copy);
             moved.push((offset, message.size(), is_stored && message.header.durable));
         }

@@ -76,7 +76,7 @@ impl Taker<'_> {
         if let Some(obstacle) = self.obstacle() {
             return obstacle;
         }
-        let (queue, is_browser) = (&self.queue, matches!(self.consumer.mode, Mode::Browse { .. }));
+        let (queue, is_browser) = (&self.queue, self.consumer.is_browser());
         if !is_browser && (queue.is_paused || (queue.definition.options.exclusive && queue.consumers[0] != self.id)) {
             return Turn::Idle;
         }
@@ -190,7 +190,7 @@ impl Taker<'_> {
 
     #[inline]
     fn deliver(&mut self, offset: u64, message: &Message) {
-        if !matches!(self.consumer.mode, Mode::Browse { .. }) {
+        if !self.consumer.is_browser() {
             let is_durable = message.header.durable && self.queue.definition.is_durable();
             self.consumer.hold(offset, Held { size: message.size(), is_durable });
         }

@@ -10,7 +10,7 @@ use spillway_journal::Position;
 use spillway_message::{CHUNK_SIZE, Header, LargeBody, Message, StageId};
 use spillway_paging::StoreImage;
 
-use crate::engine::unwrap_staged_send;
+use crate::engine::unwrap_send;
 use crate::state::{AddressId, State};
 use crate::storage::{AddressImage, Checkpoint, QueueImage};
 use crate::{IdMap, QueueId};
@@ -104,7 +104,7 @@ impl Bodies {
 
     pub fn is_whole_send(&self, entry: &Message) -> bool {
         // The restart that publishes it forgets a message that is not durable, and its body.
-        unwrap_staged_send(entry).is_ok_and(|(_, message)| !message.header.durable || self.is_whole(&message))
+        unwrap_send(entry).is_ok_and(|(_, message)| !message.header.durable || self.is_whole(&message))
     }
 }
 

@@ -133,6 +133,11 @@ impl State {
         self.queue_names.get(name).copied().ok_or_else(|| Refusal::not_found("queue", name))
     }
 
+    /// The address exists, and its deletion is not proposed.
+    pub fn is_named(&self, id: AddressId) -> bool {
+        self.addresses.get(&id).is_some_and(|address| self.address_names.get(&address.definition.name) == Some(&id))
+    }
+
     pub fn address_mut(&mut self, id: AddressId) -> &mut Address {
         self.addresses.get_mut(&id).expect("an address in use exists")
     }
@@ -174,8 +179,8 @@ impl State {
     }
 
     pub fn unname_address(&mut self, id: AddressId) {
-        let name = &self.addresses[&id].definition.name;
-        if self.address_names.get(name) == Some(&id) {
+        if self.is_named(id) {
+            let name = &self.addresses[&id].definition.name;
             self.address_names.remove(name);
             self.wildcard_epoch += u64::from(self.wildcards.remove(name).is_some());
         }
