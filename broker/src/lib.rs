@@ -26,9 +26,8 @@ pub use api::session::{Peer, Session};
 pub use api::stamps::{Forwarded, Sequenced, Stamp};
 pub use engine::{Engine, Failure, Job, Now};
 pub use runner::{Runner, open};
-pub use spillway_journal::StorageError as OpenError;
 pub use spillway_journal::disk::Backend;
-pub use spillway_message::{Selector, SelectorError};
+pub use spillway_message::Selector;
 pub use spillway_settings::{RoutingType, is_pattern};
 
 /// Keyed by the broker's own numbers, so a fixed seed is safe. It also lets a simulation replay exactly.

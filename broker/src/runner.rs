@@ -7,9 +7,10 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use spillway_journal::StorageError;
 use spillway_journal::disk::{Disk, OsDisk};
 
-use crate::{Backend, Broker, Config, Engine, Failure, Now, OpenError, offline};
+use crate::{Backend, Broker, Config, Engine, Failure, Now, offline};
 
 pub struct Runner {
     engine: Box<Engine>,
@@ -17,7 +18,7 @@ pub struct Runner {
 }
 
 /// Locks the data folder and recovers what it holds. Blocks.
-pub fn open(data_dir: &Path, backend: Backend, config: Config) -> Result<(Broker, Runner), OpenError> {
+pub fn open(data_dir: &Path, backend: Backend, config: Config) -> Result<(Broker, Runner), StorageError> {
     let started = Instant::now();
     let disk: Arc<dyn Disk> = Arc::new(OsDisk::open(data_dir, backend)?);
     crate::storage::check_format(&*disk)?;

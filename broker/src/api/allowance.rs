@@ -52,7 +52,7 @@ impl Allowance {
         self.set(self.used.saturating_sub(bytes));
     }
 
-    pub fn move_to(&mut self, pool: &Arc<Pool>) {
+    pub(crate) fn move_to(&mut self, pool: &Arc<Pool>) {
         let used = self.used;
         *self = Allowance::new(pool);
         self.set(used);

@@ -64,7 +64,7 @@ pub struct Consumer {
     pub shunned: OffsetSet,
     /// By offset, in the order of delivery.
     pub unacked: LinkedHashMap<u64, Held, FixedState>,
-    pub unacked_bytes: u64,
+    unacked_bytes: u64,
     unacked_memory: Allowance,
     /// As of the last count, it may not have more unacknowledged messages.
     is_crowded_out: bool,

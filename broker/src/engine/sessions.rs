@@ -18,7 +18,7 @@ use super::routing::Origin;
 use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
 use crate::{
-    Code, Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, Peer, QueueId, Refusal, SubscriptionId, TransactionId,
+    Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, Peer, QueueId, Refusal, SubscriptionId, TransactionId,
     UploadId,
 };
 

@@ -3,7 +3,7 @@
 use spillway_settings::{AddressSettings, DEAD_LETTER_PREFIX, RoutingType};
 
 use super::Engine;
-use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record, Removal};
+use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record};
 use crate::{Code, Limits, QueueId, QueueSpec, Refusal, TEMPORARY_PREFIX};
 
 /// Up to this many addresses, unused ones stay, and so do their counters.

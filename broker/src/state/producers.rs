@@ -9,7 +9,7 @@ use spillway_paging::OffsetSet;
 use crate::{Code, Refusal, Sequenced};
 
 /// How far back a resend is recognised.
-pub const RESEND_WINDOW: usize = 4096;
+const RESEND_WINDOW: usize = 4096;
 /// About what an entry takes without its checksums.
 const ENTRY_BYTES: u64 = 250;
 
