@@ -67,6 +67,7 @@ class Broker:
     def __init__(self, folder: Path, config: str, open_files: int | None) -> None:
         self.folder = folder
         self.open_files = open_files
+        self.http_headers: dict[str, str] = {}
         (folder / "spillway.toml").write_text(config)
         self.start()
 
@@ -95,27 +96,32 @@ class Broker:
     def rate(self, flags: str) -> int:
         return rate_of(self.perf(f"{flags} {THROUGHPUT}"))
 
-    def fetch(self, path: str, body: Json | None = None) -> bytes:
-        """A request to the admin port: a GET, or with a body a POST."""
+    def fetch(self, path: str, body: Json | None = None, method: str | None = None) -> bytes:
+        """A request to the admin port: by default a GET, or with a body a POST."""
         data = None if body is None else json.dumps(body).encode()
-        with DIRECT.open(f"http://127.0.0.1:{self.ports['API']}{path}", data) as response:
+        url = f"http://127.0.0.1:{self.ports['API']}{path}"
+        with DIRECT.open(urllib.request.Request(url, data, self.http_headers, method=method)) as response:
             answer: bytes = response.read()
         return answer
 
-    def api(self, path: str) -> Json:
-        answer: Json = json.loads(self.fetch(f"/api/v1/{path}"))
+    def api(self, path: str, body: Json | None = None, method: str | None = None) -> Json:
+        answer: Json = json.loads(self.fetch(f"/api/v1/{path}", body, method) or "{}")
         return answer
 
+    def status(self, field: str) -> int:
+        return int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0])
+
     def peak_megabytes(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 // 10**6
+        return self.status("VmHWM") * 1024 // 10**6
 
     def cpu_seconds(self) -> float:
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        # Linux's id for the CPU clock of a process, which is finer than the ticks in /proc.
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def disk_megabytes(self) -> int:
-        return int(subprocess.check_output(["du", "-sB1", self.folder / "data"]).split()[0]) // 10**6
+        # `du` fails if a file goes while it counts, but still gives the sum.
+        du = subprocess.run(["du", "-sB1", self.folder / "data"], capture_output=True, check=False)
+        return int(du.stdout.split()[0]) // 10**6
 
 
 @contextmanager
@@ -131,12 +137,18 @@ def broker(config: str = "", open_files: int | None = None) -> Iterator[Broker]:
         shutil.rmtree(folder)
 
 
+def dial(broker: Broker, protocol: str = "STOMP") -> socket.socket:
+    plain = socket.create_connection(("127.0.0.1", broker.ports[protocol]), timeout=60)
+    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return plain
+
+
 class Stomp:
     """Just enough of a client for what `spillway perf` does not do."""
 
-    def __init__(self, broker: Broker, headers: str = "") -> None:
-        self.socket = socket.create_connection(("127.0.0.1", broker.ports["STOMP"]), timeout=60)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    def __init__(self, broker: Broker, headers: str = "", over: Any = None) -> None:
+        """`over` stands in for the plain socket, for TLS or a WebSocket."""
+        self.socket = over or dial(broker)
         self.input = self.socket.makefile("rb")
         self.write(f"CONNECT\naccept-version:1.2\n{headers}")
         self.read()
