@@ -6,6 +6,7 @@ use croaring::{Bitmap64, Portable};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const MAX_FROM_TEXT: u64 = u32::MAX as u64;
+const MAX_LOOKUPS: u64 = 4;
 
 /// Offsets mostly arrive at the top and leave at the bottom, so the highest run is kept as a plain range.
 ///
@@ -43,7 +44,7 @@ impl OffsetSet {
     #[inline]
     pub fn count_in(&self, range: Range<u64>) -> u64 {
         let in_run = range.end.min(self.run.end).saturating_sub(range.start.max(self.run.start));
-        in_run + self.bitmap_from(range.start).map_or(0, |bitmap| bitmap.range_cardinality(range))
+        in_run + self.bitmap_from(range.start).map_or(0, |bitmap| count_within(bitmap, range))
     }
 
     pub fn first(&self) -> Option<u64> {
@@ -145,7 +146,7 @@ impl OffsetSet {
             if range.end - range.start == 1 {
                 self.in_bitmap -= u64::from(bitmap.remove_checked(range.start));
             } else {
-                self.in_bitmap -= bitmap.range_cardinality(range.clone());
+                self.in_bitmap -= count_within(bitmap, range.clone());
                 bitmap.remove_range(range.clone());
             }
             if self.in_bitmap == 0 {
@@ -215,6 +216,16 @@ impl OffsetSet {
     fn from_bitmap(bitmap: Bitmap64) -> OffsetSet {
         let Some(end) = bitmap.maximum().map(|highest| highest.saturating_add(1)) else { return OffsetSet::default() };
         OffsetSet { in_bitmap: bitmap.cardinality(), bitmap: Some(bitmap), run: end..end }
+    }
+}
+
+/// To count in a dense container, Roaring adds up all the bits below the range, however short that is.
+#[inline]
+fn count_within(bitmap: &Bitmap64, range: Range<u64>) -> u64 {
+    if range.end.saturating_sub(range.start) <= MAX_LOOKUPS {
+        range.filter(|&offset| bitmap.contains(offset)).count() as u64
+    } else {
+        bitmap.range_cardinality(range)
     }
 }
 
