@@ -91,6 +91,17 @@ fn each_versions_grammar_is_understood() {
 }
 
 #[test]
+fn among_hundreds_of_headers_the_first_of_each_name_counts() {
+    let broker = Broker::start("");
+    let headers = String::from_iter((0..800).map(|index| format!("key{}:{}\n", index % 400, index / 400)));
+    let mut client = broker.connect();
+    client.write_raw(format!("SEND\ndestination:q\n{headers}receipt:r\n\n\0"));
+    client.expect_receipt("r");
+    let message = String::from_utf8(broker.drain("q")[0].encode("1.2")).unwrap();
+    assert!(message.lines().filter(|line| line.starts_with("key")).eq(headers.lines().take(400)), "{message}");
+}
+
+#[test]
 fn a_header_of_100_kib_is_stored_and_delivered() {
     let mut broker = Broker::start("");
     let value = "v".repeat(100 << 10);

@@ -1,5 +1,6 @@
 //! Converts between STOMP's headers and the stored form of a message.
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 use spillway_broker::{Refusal, Stamp};
 use spillway_message::value::Value;
@@ -11,6 +12,9 @@ use spillway_wire::stomp::FrameWriter;
 use super::headers::{flag, invalid, number};
 use super::upload::Upload;
 use crate::{jms, special};
+
+/// Up to this many names, a search is quicker than a set.
+const FEW_HEADERS: usize = 32;
 
 /// The headers of a `SEND`, sorted by what they are for.
 #[derive(Default)]
@@ -28,7 +32,7 @@ pub struct Envelope<'a> {
 impl<'a> Envelope<'a> {
     #[inline]
     pub fn of(headers: impl Iterator<Item = (&'a str, &'a str)>) -> Envelope<'a> {
-        let mut envelope = Envelope::default();
+        let (mut envelope, mut names) = (Envelope::default(), None);
         for (name, value) in headers {
             // The first of a repeated header counts.
             let field = match name {
@@ -48,7 +52,7 @@ impl<'a> Envelope<'a> {
                     continue;
                 }
                 _ => {
-                    if !is_reserved(name) && envelope.entries.iter().all(|(earlier, _)| *earlier != name) {
+                    if !is_reserved(name) && envelope.is_new(name, &mut names) {
                         envelope.entries.push((name, Value::String(value)));
                     }
                     continue;
@@ -57,6 +61,16 @@ impl<'a> Envelope<'a> {
             field.get_or_insert(value);
         }
         envelope
+    }
+
+    #[inline]
+    fn is_new(&self, name: &'a str, names: &mut Option<HashSet<&'a str>>) -> bool {
+        let mut earlier = self.entries.iter().map(|&(name, _)| name);
+        if earlier.len() < FEW_HEADERS {
+            earlier.all(|earlier| earlier != name)
+        } else {
+            names.get_or_insert_with(|| earlier.collect()).insert(name)
+        }
     }
 
     /// As in Artemis, a body with `content-length` is bytes, and one without is text.
@@ -88,7 +102,7 @@ impl<'a> Envelope<'a> {
                 });
         let (is_text, len) = match upload {
             Some(upload) => (upload.is_text(), upload.len as usize),
-            None => (!has_length && str::from_utf8(body).is_ok(), body.len()),
+            None => (!has_length && simdutf8::basic::from_utf8(body).is_ok(), body.len()),
         };
         scratch.clear();
         let mut writer = SectionsWriter(scratch);

@@ -85,7 +85,7 @@ impl<S, W: Subprotocol> WebSocket<S, W> {
         let kind = match end {
             _ if self.is_in_message => Data::Continue,
             // Only a whole message can be known to be text.
-            Some(_) if W::PREFERS_TEXT && str::from_utf8(payload).is_ok() => Data::Text,
+            Some(_) if W::PREFERS_TEXT && simdutf8::basic::from_utf8(payload).is_ok() => Data::Text,
             _ => Data::Binary,
         };
         put_header(&mut self.output, OpCode::Data(kind), end.is_some(), payload.len());
