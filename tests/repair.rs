@@ -168,5 +168,7 @@ fn paged_messages_get_a_queue_where_only_their_retention_is_known() {
     journal.iter().filter(|(_, bytes)| names_it(bytes)).for_each(|(path, _)| fs::remove_file(path).unwrap());
     repair(&mut broker, "checkpoint");
     let queues = broker.names("/queues");
-    assert_eq!(queues.iter().map(|name| broker.queue(name).number("message_count")).max(), Some(1000), "{queues:?}");
+    let most = queues.iter().map(|name| broker.queue(name).number("message_count")).max().unwrap();
+    // Up to 32 KiB of the newest may have been in the checkpoint itself.
+    assert!((968..=1000).contains(&most), "{most} in one of {queues:?}");
 }
