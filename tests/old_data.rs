@@ -192,13 +192,15 @@ impl Era<'_> {
 
         let mut bridge = self.broker.peer();
         bridge.sender(0, &target(&once));
-        // The first is below the floor that was stored, and only 6 is new.
-        for offset in [3, 5, 6, 7] {
+        let forwarded = |offset: u64| {
             let (mut message, stamp) = (Vec::new(), [77, offset, 0].map(u64::to_be_bytes));
             SectionsWriter(&mut message).delivery_annotation("x-opt-forwarded", Value::Binary(stamp.as_flattened()));
-            message.extend(data(format!("forwarded {offset}").as_bytes()));
-            assert_eq!(bridge.send(0, None, &message), ACCEPTED);
-        }
+            [message, data(format!("forwarded {offset}").as_bytes())].concat()
+        };
+        // Only 6 is new, and 3 is below the floor that was stored.
+        (5..=7).for_each(|offset| assert_eq!(bridge.send(0, None, &forwarded(offset)), ACCEPTED));
+        let refusal = bridge.submit(0, None, &forwarded(3)).read_to_end();
+        assert_mentions(&String::from_utf8_lossy(&refusal), &["earlier state"]);
         let stored = ["with an id", "number 0", "number 1", "forwarded 5", "forwarded 7", "number 2", "forwarded 6"];
         assert_eq!(texts(&self.drain("@.once")), stored);
     }
