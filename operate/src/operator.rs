@@ -96,8 +96,22 @@ impl Operator {
     }
 }
 
-/// Reads `KEY=VALUE`. A value that is not JSON is text.
+/// Reads `KEY=VALUE`. A value that is not JSON is text, and so is a name that is all digits.
 pub fn assignment(text: &str) -> Result<(String, Value), String> {
-    let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    Ok((key.trim().to_owned(), serde_json::from_str(value).unwrap_or_else(|_| value.into())))
+    let (key, value) = text.split_once('=').map(|(key, value)| (key.trim(), value)).ok_or("expected KEY=VALUE")?;
+    let is_name = key.ends_with("address") || key.ends_with("key");
+    let json = serde_json::from_str(value).ok().filter(|json: &Value| !(is_name && json.is_u64()));
+    Ok((key.to_owned(), json.unwrap_or_else(|| value.into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn digits_are_a_number_unless_they_are_a_name() {
+        assert_eq!(assignment("ring-size=456").unwrap().1, 456);
+        assert_eq!(assignment("address=456").unwrap().1, "456");
+        assert_eq!(assignment("expiry-address=null").unwrap().1, Value::Null);
+    }
 }
