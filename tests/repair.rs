@@ -158,6 +158,9 @@ fn without_a_checkpoint_pages_and_journal_give_the_messages_back_in_order() {
 fn paged_messages_get_a_queue_where_only_their_retention_is_known() {
     let mut broker = Broker::start(&format!("journal.file-size = '256KiB'\naddress-settings.q.{PAGING}"));
     broker.send_all(sends("q", 0..1000, 1000).chain(sends("other", 0..900, 2000)));
+    // A few that were left in memory would go into the checkpoint, and be lost with it.
+    broker.patch_settings("q", json!({"max-size-bytes": 0}));
+    broker.wait_for_address("q", "paged_messages", 1000);
     broker.compact();
     broker.patch_settings("q", json!({"retention-time": "1h"}));
     kill(&mut broker);
