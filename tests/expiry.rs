@@ -1,6 +1,6 @@
 //! Messages whose time runs out.
 
-use crate::support::{Frame, epoch_millis, numbers, sends, texts, three_ways};
+use crate::support::{Broker, Frame, epoch_millis, numbers, sends, texts, three_ways};
 
 #[test]
 fn messages_expire_behind_live_ones_and_with_no_consumer() {
@@ -29,6 +29,15 @@ fn an_expired_message_moves_once_to_the_expiry_address_with_its_origin() {
         moved[0].assert_has(&[("_AMQ_ORIG_ADDRESS", "q"), ("_AMQ_ORIG_QUEUE", "q")]);
         assert_eq!(texts(&broker.subscriber("q", &[]).consume(1)), ["has its own"]);
     });
+}
+
+/// They fill more than a batch, and expire once the broker has stopped ticking. No request may wake it.
+#[test]
+fn an_idle_broker_moves_many_expired_messages_by_itself() {
+    let broker = Broker::start("address-settings.q.expiry-address = 'stale'");
+    let (mut client, expires) = (broker.subscriber("stale", &[]), epoch_millis() + 2000);
+    broker.send_all(sends("q", 0..100, 7000).map(|frame| frame.with("expires", expires)));
+    assert_eq!(numbers(&client.consume(100)), Vec::from_iter(0..100));
 }
 
 #[test]

@@ -70,6 +70,8 @@ pub struct Commit {
     /// The open batch is awaited, and waits itself for more clients.
     held_until: Option<Duration>,
     closed: VecDeque<(Proposals, Batch)>,
+    /// A batch was cut off after the last chance to start a write.
+    is_newly_cut: bool,
     /// With the time at which the write began, if one was needed.
     started: VecDeque<(Proposals, Option<Duration>)>,
     spare: Proposals,
@@ -95,6 +97,7 @@ impl Commit {
             gathering: Gathering::default(),
             held_until: None,
             closed: VecDeque::new(),
+            is_newly_cut: false,
             started: VecDeque::new(),
             spare: Proposals::default(),
             last_write: Duration::ZERO,
@@ -166,6 +169,7 @@ impl Commit {
     pub fn allow_cut(&mut self) {
         if self.open_bytes.len() >= MAX_BATCH_BYTES {
             self.close();
+            self.is_newly_cut = true;
         }
     }
 
@@ -200,10 +204,8 @@ impl Commit {
 
     /// Something was proposed after the last chance to start a write.
     pub fn has_work(&self) -> bool {
-        !self.open.is_empty()
-            && self.closed.is_empty()
-            && self.started.is_empty()
-            && if self.open.is_awaited { self.held_until.is_none() } else { self.lazy_until.is_none() }
+        let is_waiting = if self.open.is_awaited { self.held_until.is_some() } else { self.lazy_until.is_some() };
+        self.is_newly_cut || (!self.open.is_empty() && self.closed.is_empty() && self.started.is_empty() && !is_waiting)
     }
 
     pub fn is_in_lockstep(&self, now: Duration) -> bool {
@@ -240,6 +242,7 @@ impl Commit {
     }
 
     fn start_writes(&mut self, now: Duration, is_stopping: bool) -> io::Result<()> {
+        self.is_newly_cut = false;
         let is_seal_due = is_stopping || self.last_write + SEAL_AFTER <= now;
         if is_seal_due && !self.log.is_sealed() && self.is_drained() && self.log.make_room(0) {
             self.log.submit(Batch::default())?;
