@@ -2,46 +2,24 @@
 //!
 //! It does no blocking I/O and reads no clock: time comes in through [`Engine::poll`], and blocking work goes
 //! out as [`Job`]s. A simulation can therefore run it exactly as the broker does.
+//!
+//! The subfolders decide. The files beside this one make their decisions durable, and look after the disk.
 
-mod admission;
-mod alarms;
+mod addresses;
 mod backup;
-mod bodies;
-mod browsing;
-mod clients;
 mod commit;
 mod compaction;
-mod consumers;
-mod departures;
+mod connections;
+mod consuming;
 mod disk_space;
-mod dispatch;
 mod following;
 mod gathering;
 mod housekeeping;
-mod idempotence;
-mod identities;
-mod lines;
-mod listing;
 mod log;
 mod opening;
-mod permissions;
-mod publications;
-mod reporting;
-mod requests;
+mod operating;
+mod producing;
 mod reserve;
-mod retention;
-mod routing;
-mod sending;
-mod sessions;
-mod settings;
-mod slow_consumers;
-mod subscriptions;
-mod sweeps;
-mod temporaries;
-mod topology;
-mod transactions;
-mod transfers;
-mod turn;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
@@ -50,16 +28,16 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 pub use backup::PendingBackup;
-pub(crate) use consumers::ConsumerId;
-pub(crate) use lines::Waiter;
+pub(crate) use connections::lines::Waiter;
+pub(crate) use connections::requests::Request;
+pub(crate) use connections::sessions::SessionId;
+pub(crate) use consuming::consumers::ConsumerId;
 pub(crate) use opening::Inheritance;
-pub(crate) use requests::Request;
-pub(crate) use sessions::SessionId;
+pub(crate) use producing::transactions::unwrap_send;
 use spillway_journal::Damage;
 use spillway_journal::disk::Disk;
 use spillway_paging::{Event as StoreEvent, Store};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-pub(crate) use transactions::unwrap_send;
 
 use crate::api::handle::Shared;
 use crate::state::{AddressId, STAGING, State};
@@ -148,13 +126,13 @@ pub struct Engine {
     postponed: Vec<Call>,
 
     commit: commit::Commit,
-    sessions: sessions::Sessions,
-    transactions: transactions::Transactions,
+    sessions: connections::sessions::Sessions,
+    transactions: producing::transactions::Transactions,
     compaction: compaction::Compaction,
     disk_space: disk_space::DiskSpace,
     reserve: reserve::Reserve,
-    alarms: alarms::Alarms,
-    retention: retention::Retention,
+    alarms: addresses::alarms::Alarms,
+    retention: addresses::retention::Retention,
 }
 
 impl Engine {

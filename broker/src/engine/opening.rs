@@ -9,9 +9,12 @@ use spillway_journal::disk::Disk;
 use spillway_paging::Store;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use super::addresses::{alarms, retention, topology};
 use super::compaction::Compaction;
+use super::connections::sessions;
 use super::log::Log;
-use super::{Command, Engine, Now, alarms, commit, disk_space, reserve, retention, sessions, topology, transactions};
+use super::producing::transactions;
+use super::{Command, Engine, Now, commit, disk_space, reserve};
 use crate::api::handle::Shared;
 use crate::state::State;
 use crate::storage::{Recovered, recover};

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use spillway_message::{CHUNK_SIZE, Header, LargeBody, Message, Sections, StageId};
 use spillway_paging::Unavailable;
 
-use super::Engine;
-use super::requests::{Request, Setback};
 use super::routing::LEASE;
-use super::sessions::Session;
+use crate::engine::Engine;
+use crate::engine::connections::requests::{Request, Setback};
+use crate::engine::connections::sessions::Session;
 use crate::state::{Record, STAGING};
 use crate::{Code, Destination, Event, Op, Refusal, UploadId};
 
@@ -18,7 +18,7 @@ const MIN_SPILLED: usize = 256;
 pub type Upload = Result<LargeBody, Refusal>;
 
 impl Engine {
-    pub(super) fn add_chunk(
+    pub(crate) fn add_chunk(
         &mut self,
         session: &mut Session,
         id: UploadId,
@@ -45,7 +45,7 @@ impl Engine {
     }
 
     /// Stages the bodies of parked sends, which stay in their lines.
-    pub(super) fn spill(&mut self, session: &mut Session) {
+    pub(crate) fn spill(&mut self, session: &mut Session) {
         if self.disk_space.is_short() || self.store.is_congested(STAGING) || self.compaction.is_behind {
             return;
         }
@@ -87,13 +87,13 @@ impl Engine {
         self.commit.propose(Record::Stage { stage, offset, message }, is_durable);
     }
 
-    pub(super) fn end_upload(&mut self, session: &mut Session, id: UploadId) {
+    pub(crate) fn end_upload(&mut self, session: &mut Session, id: UploadId) {
         if let Some(Ok(body)) = session.uploads.remove(&id) {
             self.unuse_after_commit(body.stage);
         }
     }
 
-    pub(super) fn spoil_upload(&mut self, session: &mut Session, id: UploadId, refusal: &Refusal) {
+    pub(crate) fn spoil_upload(&mut self, session: &mut Session, id: UploadId, refusal: &Refusal) {
         self.end_upload(session, id);
         session.uploads.insert(id, Err(refusal.clone()));
     }
@@ -103,7 +103,7 @@ impl Engine {
         self.after_commit(move |engine| engine.state.unuse_stage(stage));
     }
 
-    pub(super) fn release_body(&mut self, session: &mut Session, stage: StageId) {
+    pub(crate) fn release_body(&mut self, session: &mut Session, stage: StageId) {
         if let Some(uses) = session.bodies.get_mut(&stage) {
             *uses -= 1;
             if *uses == 0 {
@@ -113,7 +113,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn release_bodies(&mut self, session: &mut Session) {
+    pub(crate) fn release_bodies(&mut self, session: &mut Session) {
         session.uploads.drain().flat_map(|(_, upload)| upload).for_each(|body| self.unuse_after_commit(body.stage));
         for (stage, uses) in session.bodies.drain() {
             (0..uses).for_each(|_| self.state.unuse_stage(stage));
@@ -121,7 +121,7 @@ impl Engine {
     }
 
     /// Dropping is a record of its own, because replay does not see every user of a stage.
-    pub(super) fn drop_unused_stages(&mut self) {
+    pub(crate) fn drop_unused_stages(&mut self) {
         while !self.transactions.is_recovering
             && let Some(id) = self.state.agenda.unused_stages.pop()
         {
@@ -132,7 +132,7 @@ impl Engine {
     }
 
     /// Answers each session's reads in the order in which it asked.
-    pub(super) fn run_chunk_reads(&mut self) {
+    pub(crate) fn run_chunk_reads(&mut self) {
         let mut waiting = Vec::new();
         for read @ (session, stage, index) in std::mem::take(&mut self.sessions.chunk_reads) {
             let reader = self.sessions.by_id.get(&session);

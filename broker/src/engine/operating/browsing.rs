@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use spillway_message::Message;
 
-use super::Engine;
 use super::sweeps::{Pause, Reach, Sweep};
 use crate::api::handle::Reply;
+use crate::engine::Engine;
 use crate::state::STAGING;
 use crate::{Browsed, Code, Listing, MessageState};
 

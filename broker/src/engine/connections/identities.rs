@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::Engine;
 use super::sessions::{Session, SessionId};
+use crate::engine::Engine;
 use crate::{Code, Refusal};
 
 /// A transactional id with its user, so that one user cannot fence another.

@@ -1,8 +1,8 @@
 //! Does a session's operations in order, and answers each. Every one of them starts here.
 
-use super::Engine;
 use super::lines::Wait;
 use super::sessions::{Session, SessionId};
+use crate::engine::Engine;
 use crate::state::Record;
 use crate::{Event, LineId, OnRefusal, Op, Refusal, Stamp};
 
@@ -28,7 +28,7 @@ impl From<Refusal> for Setback {
 }
 
 impl Engine {
-    pub(super) fn on_requests(&mut self, id: SessionId, requests: Vec<Request>, taken: u64) {
+    pub(crate) fn on_requests(&mut self, id: SessionId, requests: Vec<Request>, taken: u64) {
         self.with_session(id, |engine, session| {
             if taken > 0 {
                 session.unwritten.remove(taken);

@@ -5,11 +5,11 @@
 use spillway_message::{Malformed, StageId};
 use spillway_paging::Unavailable;
 
-use super::Engine;
-use super::lines::Waiter;
 use super::routing::Origin;
-use super::sessions::SessionId;
 use super::transactions::{SEND_OVERHEAD, unwrap_send};
+use crate::engine::Engine;
+use crate::engine::connections::lines::Waiter;
+use crate::engine::connections::sessions::SessionId;
 use crate::state::{Record, STAGING};
 use crate::{Code, Refusal};
 
@@ -28,7 +28,7 @@ pub struct Publication {
 
 impl Engine {
     /// After a restart: committed stages are published, and every stage that nothing uses is dropped.
-    pub(super) fn resume_transactions(&mut self) {
+    pub(crate) fn resume_transactions(&mut self) {
         for (&id, stage) in &mut self.state.stages {
             if stage.is_committed {
                 stage.users += 1;
@@ -58,7 +58,7 @@ impl Engine {
         });
     }
 
-    pub(super) fn run_publications(&mut self) {
+    pub(crate) fn run_publications(&mut self) {
         self.transactions.has_work = false;
         for _ in 0..self.transactions.publications.len() {
             let publication = self.transactions.publications.pop_front().expect("counted above");

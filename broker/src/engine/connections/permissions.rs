@@ -4,10 +4,10 @@
 
 use spillway_settings::{Permission, RoutingType, is_pattern};
 
-use super::Engine;
-use super::routing::{Create, Route, Via};
 use super::sessions::Session;
-use super::topology::check_name;
+use crate::engine::Engine;
+use crate::engine::addresses::topology::check_name;
+use crate::engine::producing::routing::{Create, Route, Via};
 use crate::state::{AddressId, Lifetime};
 use crate::{Code, Destination, Limits, QueueId, Refusal, Security, TEMPORARY_PREFIX};
 
@@ -53,7 +53,7 @@ impl Engine {
     /// Clients choose the names of queues on their own addresses freely. So that none can catch the messages of a
     /// name that it has no permission on, such a queue is found only together with its address.
     #[inline]
-    pub(super) fn resolve_safely(&mut self, to: &Destination, create: Create) -> Result<Route, Refusal> {
+    pub(crate) fn resolve_safely(&mut self, to: &Destination, create: Create) -> Result<Route, Refusal> {
         let route = self.resolve(to, create)?;
         if let (Via::Queue(id), Some(_)) = (route.via, &self.security) {
             let queue = &self.state.queues[&id].definition;
@@ -69,7 +69,7 @@ impl Engine {
 
     /// Finds or creates what a client sends to.
     #[inline]
-    pub(super) fn resolve_to_send(&mut self, session: &mut Session, to: &Destination) -> Result<Route, Refusal> {
+    pub(crate) fn resolve_to_send(&mut self, session: &mut Session, to: &Destination) -> Result<Route, Refusal> {
         let Caller::User(user) = &session.caller else { return self.resolve(to, Create::IfAllowed) };
         match self.resolve_safely(to, Create::Never) {
             Ok(route) if user.may_send_to.contains(&route.address) => Ok(route),
@@ -89,7 +89,7 @@ impl Engine {
     }
 
     /// Nothing is created, and no refusal says what exists, before the permission has been checked.
-    pub(super) fn resolve_for(
+    pub(crate) fn resolve_for(
         &mut self,
         session: &Session,
         to: &Destination,
@@ -113,7 +113,7 @@ impl Engine {
     }
 
     /// All addresses share the names of queues, so a new one must not take a name that is meant for other users.
-    pub(super) fn permit_queue_name(&self, session: &Session, name: &str) -> Result<(), Refusal> {
+    pub(crate) fn permit_queue_name(&self, session: &Session, name: &str) -> Result<(), Refusal> {
         let Some(security) = self.security.as_ref().filter(|_| !self.state.queue_names.contains_key(name)) else {
             return Ok(());
         };
@@ -124,7 +124,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn permit_on(&self, session: &Session, permission: Permission, id: AddressId) -> Result<(), Refusal> {
+    pub(crate) fn permit_on(&self, session: &Session, permission: Permission, id: AddressId) -> Result<(), Refusal> {
         match self.state.addresses.get(&id) {
             // Whoever may make a temporary destination may use it.
             Some(address) if address.owner != Some(session.id) => {
@@ -134,7 +134,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn permit(&self, session: &Session, permission: Permission, address: &str) -> Result<(), Refusal> {
+    pub(crate) fn permit(&self, session: &Session, permission: Permission, address: &str) -> Result<(), Refusal> {
         let (Caller::User(user), Some(security)) = (&session.caller, &self.security) else { return Ok(()) };
         // Matching takes time in proportion to the name.
         check_name("an address", address, Limits::MAX_NAME_LENGTH)?;
@@ -149,7 +149,7 @@ impl Engine {
     }
 
     /// A subscription that a user has made is that user's alone.
-    pub(super) fn permit_queue(&self, session: &Session, permission: Permission, id: QueueId) -> Result<(), Refusal> {
+    pub(crate) fn permit_queue(&self, session: &Session, permission: Permission, id: QueueId) -> Result<(), Refusal> {
         let queue = &self.state.queues[&id].definition;
         self.permit_on(session, permission, queue.address)?;
         match session.user().zip(queue.owner.as_deref()) {

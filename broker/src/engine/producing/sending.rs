@@ -5,18 +5,18 @@ use std::sync::Arc;
 use spillway_message::Message;
 use spillway_paging::Tally;
 
-use super::Engine;
 use super::admission::Obstacle;
-use super::requests::Setback;
 use super::routing::{Origin, Plan, Route};
-use super::sessions::Session;
+use crate::engine::Engine;
+use crate::engine::connections::requests::Setback;
+use crate::engine::connections::sessions::Session;
 use crate::state::{Digest, LastValues, Record};
 use crate::{Code, DUPLICATE_ID, Destination, Refusal, Stamp, TransactionId, UploadId};
 
 impl Engine {
     /// Returns false for a resend, which is not stored again. Its confirm follows the original's sync.
     #[inline]
-    pub(super) fn send(
+    pub(crate) fn send(
         &mut self,
         session: &mut Session,
         to: &Arc<Destination>,
@@ -106,7 +106,7 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn check_last_values(&self, plan: &Plan, message: &Message) -> Result<(), Refusal> {
+    pub(crate) fn check_last_values(&self, plan: &Plan, message: &Message) -> Result<(), Refusal> {
         for queue in plan.iter().flat_map(|leg| &leg.queues).map(|id| &self.state.queues[id]) {
             let table = &queue.backlog.last_values;
             if table.len() >= LastValues::MAX_KEYS

@@ -5,9 +5,9 @@
 use spillway_paging::{OffsetSet, Unavailable};
 use spillway_settings::{RoutingType, is_pattern};
 
-use super::Engine;
-use super::lines::Wait;
-use super::requests::Setback;
+use crate::engine::Engine;
+use crate::engine::connections::lines::Wait;
+use crate::engine::connections::requests::Setback;
 use crate::state::{AddressId, Intake, Lifetime, QueueDefinition, QueueOptions, Record};
 use crate::{Code, IdMap, QueueId, Start};
 
@@ -66,7 +66,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn review_all_retention(&mut self) {
+    pub(crate) fn review_all_retention(&mut self) {
         self.state.addresses.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.review_retention(id));
         self.report_unlimited_retention();
     }
@@ -112,7 +112,7 @@ impl Engine {
         retained
     }
 
-    pub(super) fn trim_retention(&mut self) {
+    pub(crate) fn trim_retention(&mut self) {
         let mut looks = std::mem::take(&mut self.retention.looks);
         self.retention.needs_tick = false;
         looks.retain(|&id, look| self.retention_of(id).map(|queue| self.trim(id, queue, look)).is_some());
@@ -145,7 +145,7 @@ impl Engine {
     }
 
     /// The offset from which a reader gets what is retained.
-    pub(super) fn seek(&mut self, id: AddressId, start: Start) -> Result<u64, Setback> {
+    pub(crate) fn seek(&mut self, id: AddressId, start: Start) -> Result<u64, Setback> {
         let address = &self.state.addresses[&id];
         let (name, next) = (&address.definition.name, address.next_offset);
         let out_of_range =
@@ -176,7 +176,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn recall(&mut self, queue: QueueId, from: u64) {
+    pub(crate) fn recall(&mut self, queue: QueueId, from: u64) {
         let (incarnation, is_durable) = (self.new_incarnation(), self.state.queues[&queue].definition.is_durable());
         self.commit.propose(Record::Recall { queue, from, incarnation }, is_durable);
     }

@@ -7,16 +7,16 @@ use smallvec::SmallVec;
 use spillway_message::StageId;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::Engine;
-use super::bodies::Upload;
-use super::consumers::{Consumer, ConsumerId};
 use super::identities::Identities;
 use super::lines::{Line, Waiter};
 use super::permissions::Caller;
 use super::requests::Request;
-use super::routing::Origin;
-use super::transactions::Transaction;
 use crate::api::allowance::{Allowance, Pool};
+use crate::engine::Engine;
+use crate::engine::consuming::consumers::{Consumer, ConsumerId};
+use crate::engine::producing::bodies::Upload;
+use crate::engine::producing::routing::Origin;
+use crate::engine::producing::transactions::Transaction;
 use crate::{
     Config, Event, IdMap, Leaving, LineId, OnRefusal, Op, Peer, QueueId, Refusal, SubscriptionId, TransactionId,
     UploadId,
@@ -167,12 +167,12 @@ impl Engine {
         session.temporaries.clone().iter().for_each(|name| self.delete_temporary(&mut session, name));
     }
 
-    pub(super) fn close_all_sessions(&mut self) {
+    pub(crate) fn close_all_sessions(&mut self) {
         self.sessions.by_id.keys().copied().collect::<Vec<_>>().into_iter().for_each(|id| self.close_session(id));
     }
 
     /// Lends out a session, so that `work` can use it beside the rest of the engine.
-    pub(super) fn with_session(&mut self, id: SessionId, work: impl FnOnce(&mut Engine, &mut Session)) {
+    pub(crate) fn with_session(&mut self, id: SessionId, work: impl FnOnce(&mut Engine, &mut Session)) {
         if let Some(mut session) = self.sessions.by_id.remove(&id) {
             let had_events = !session.outbox.is_empty();
             work(self, &mut session);
@@ -200,7 +200,7 @@ impl Engine {
     }
 
     /// Ends a subscription, or with it a session that cannot be told so.
-    pub(super) fn cancel(&mut self, session: &mut Session, subscription: SubscriptionId, refusal: Refusal) {
+    pub(crate) fn cancel(&mut self, session: &mut Session, subscription: SubscriptionId, refusal: Refusal) {
         if session.on_refusal == OnRefusal::End {
             return self.refuse(session, None, refusal);
         }
@@ -211,7 +211,7 @@ impl Engine {
 
     /// For where a session may be lent out, this consumer's or one that shares a queue with it.
     #[cold]
-    pub(super) fn cancel_later(&mut self, id: ConsumerId, refusal: Refusal) {
+    pub(crate) fn cancel_later(&mut self, id: ConsumerId, refusal: Refusal) {
         self.after_commit(move |engine| {
             engine.with_session(id.session, |engine, session| {
                 if session.consumers.contains_key(&id.subscription) {
@@ -222,7 +222,7 @@ impl Engine {
     }
 
     /// Ends a session. It hears why after the confirms of all that it did before.
-    pub(super) fn refuse(&mut self, session: &mut Session, op: Option<u64>, refusal: Refusal) {
+    pub(crate) fn refuse(&mut self, session: &mut Session, op: Option<u64>, refusal: Refusal) {
         if !std::mem::replace(&mut session.is_refused, true) {
             self.drop_lines(session);
             self.commit.hurry();
@@ -231,7 +231,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn send_events(&mut self) {
+    pub(crate) fn send_events(&mut self) {
         for id in self.sessions.with_events.drain(..) {
             if let Some(session) = self.sessions.by_id.get_mut(&id).filter(|session| !session.outbox.is_empty()) {
                 _ = session.sender.send(std::mem::take(&mut session.outbox));

@@ -2,11 +2,11 @@
 
 use spillway_settings::{Permission, RoutingType};
 
-use super::Engine;
 use super::consumers::{Consumer, ConsumerId, Mode};
-use super::requests::Setback;
-use super::routing::{Route, Via};
-use super::sessions::Session;
+use crate::engine::Engine;
+use crate::engine::connections::requests::Setback;
+use crate::engine::connections::sessions::Session;
+use crate::engine::producing::routing::{Route, Via};
 use crate::state::{AddressId, Intake, Lifetime, Local, QueueDefinition, QueueOptions, Return};
 use crate::{Allowance, Code, Event, Leaving, QueueId, Refusal, Subscribe, SubscriptionId, check_count};
 
@@ -31,7 +31,7 @@ impl Engine {
         Ok(memory)
     }
 
-    pub(super) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Setback> {
+    pub(crate) fn subscribe(&mut self, session: &mut Session, subscribe: &Subscribe) -> Result<(), Setback> {
         check_count("subscriptions", session.consumers.len(), self.config.limits.subscriptions)?;
         let selector_memory = self.reserve_for_selector(subscribe)?;
         let permission = if subscribe.is_browser { Permission::Browse } else { Permission::Consume };
@@ -193,7 +193,7 @@ impl Engine {
         Ok(id)
     }
 
-    pub(super) fn delete_subscription(&mut self, session: &Session, name: &str) -> Result<(), Refusal> {
+    pub(crate) fn delete_subscription(&mut self, session: &Session, name: &str) -> Result<(), Refusal> {
         let id = self.subscription_named(name)?;
         self.permit_queue(session, Permission::Delete, id)?;
         if !self.state.queues[&id].consumers.is_empty() {
@@ -203,7 +203,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn unsubscribe_all(&mut self, session: &mut Session, leaving: Leaving) {
+    pub(crate) fn unsubscribe_all(&mut self, session: &mut Session, leaving: Leaving) {
         session
             .consumers
             .keys()
@@ -213,7 +213,7 @@ impl Engine {
             .for_each(|id| self.unsubscribe(session, id, leaving));
     }
 
-    pub(super) fn unsubscribe(&mut self, session: &mut Session, subscription: SubscriptionId, leaving: Leaving) {
+    pub(crate) fn unsubscribe(&mut self, session: &mut Session, subscription: SubscriptionId, leaving: Leaving) {
         let Some(consumer) = session.consumers.remove(&subscription) else { return };
         let (id, queue_id) = (ConsumerId { session: session.id, subscription }, consumer.queue);
         if let Some(on_queue) = session.consumers_by_queue.get_mut(&queue_id) {
@@ -267,7 +267,7 @@ impl Engine {
     }
 
     /// A queue has no consumer, and what its last one held is back.
-    pub(super) fn on_unused(&mut self, id: QueueId) {
+    pub(crate) fn on_unused(&mut self, id: QueueId) {
         let Some(queue) =
             self.state.queues.get_mut(&id).filter(|queue| !queue.is_deleted && queue.consumers.is_empty())
         else {

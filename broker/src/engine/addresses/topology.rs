@@ -2,7 +2,7 @@
 
 use spillway_settings::{AddressSettings, DEAD_LETTER_PREFIX, RoutingType};
 
-use super::Engine;
+use crate::engine::Engine;
 use crate::state::{AddressDefinition, AddressId, Lifetime, QueueDefinition, QueueOptions, Record};
 use crate::{Code, Limits, QueueId, QueueSpec, Refusal, TEMPORARY_PREFIX};
 
@@ -82,7 +82,7 @@ impl Engine {
         check_total("a queue", "queues", count, self.config.limits.queues)
     }
 
-    pub(super) fn find_or_create_address(
+    pub(crate) fn find_or_create_address(
         &mut self,
         name: &str,
         routing: Option<RoutingType>,
@@ -99,7 +99,7 @@ impl Engine {
         Ok(id)
     }
 
-    pub(super) fn create_queue(&mut self, definition: QueueDefinition) -> Result<QueueId, Refusal> {
+    pub(crate) fn create_queue(&mut self, definition: QueueDefinition) -> Result<QueueId, Refusal> {
         self.check_new_queue(&definition.name, self.state.queues.len())?;
         if self.state.queue_names.contains_key(&definition.name) {
             return Err(Code::Conflict.because(format!("there is already a queue {:?}", definition.name)));
@@ -202,7 +202,7 @@ impl Engine {
     }
 
     /// An address that a client made, and that has no queue and nothing else to remember.
-    pub(super) fn delete_address_if_unused(&mut self, id: AddressId) {
+    pub(crate) fn delete_address_if_unused(&mut self, id: AddressId) {
         let address = &self.state.addresses[&id];
         let is_unused = address.bound_queues().next().is_none()
             && !address.is_blocked_by_hand
@@ -216,7 +216,7 @@ impl Engine {
     }
 
     /// Clients that use a new topic for every request would otherwise fill the broker with addresses.
-    pub(super) fn sweep_addresses(&mut self) {
+    pub(crate) fn sweep_addresses(&mut self) {
         if self.state.address_names.len() >= self.sweep_at && !self.is_following() {
             let ids: Vec<AddressId> = self.state.addresses.keys().copied().collect();
             ids.into_iter().for_each(|id| self.delete_address_if_unused(id));

@@ -5,7 +5,7 @@
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use super::Engine;
+use crate::engine::Engine;
 use crate::state::{AddressId, Producer, Record, Sequences, is_resend, out_of_sequence};
 use crate::{Code, Refusal, Sequenced, Stamp};
 
@@ -154,12 +154,12 @@ impl Engine {
         }
     }
 
-    pub(super) fn count_producers(&mut self) {
+    pub(crate) fn count_producers(&mut self) {
         self.producer_count = self.state.addresses.values().map(|address| address.producers.len() as u64).sum();
     }
 
     /// Those that waited for the broker were not idle, so they get time to resend, unless the table is full.
-    pub(super) fn resume_producers(&mut self) {
+    pub(crate) fn resume_producers(&mut self) {
         self.count_producers();
         if self.producer_count < self.config.max_producers {
             self.producers_swept_at = self.now.epoch_ms;
@@ -167,11 +167,11 @@ impl Engine {
     }
 
     /// When idle producers are looked for next, in epoch milliseconds.
-    pub(super) fn producers_due(&self) -> Option<u64> {
+    pub(crate) fn producers_due(&self) -> Option<u64> {
         (self.producer_count > 0).then(|| self.producers_swept_at + (self.config.producer_expiry / 8).min(3_600_000))
     }
 
-    pub(super) fn forget_idle_producers(&mut self) {
+    pub(crate) fn forget_idle_producers(&mut self) {
         if self.producers_due().is_some_and(|due| due <= self.now.epoch_ms) && !self.is_stopping {
             self.producers_swept_at = self.now.epoch_ms;
             let before = self.now.epoch_ms.saturating_sub(self.config.producer_expiry);

@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use spillway_message::Message;
 use spillway_paging::{OffsetSet, Unavailable};
 
-use super::Engine;
 use crate::api::handle::Reply;
+use crate::engine::Engine;
 use crate::state::{AddressId, Queue, Removal};
 use crate::{Action, QueueId, Refusal, Selection, Selector, Swept};
 
@@ -55,7 +55,7 @@ impl From<Unavailable> for Pause {
 }
 
 impl Sweep {
-    pub(super) fn room(&self) -> u64 {
+    pub(crate) fn room(&self) -> u64 {
         self.selection.limit.map_or(u64::MAX, |limit| limit - self.count)
     }
 

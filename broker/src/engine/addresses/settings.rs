@@ -2,7 +2,7 @@
 
 use spillway_settings::{Overrides, SettingsChange, check_match, setting_names};
 
-use super::Engine;
+use crate::engine::Engine;
 use crate::state::Record;
 use crate::{Code, QueueSpec, Refusal};
 
@@ -68,7 +68,7 @@ impl Engine {
     }
 
     /// An edit to the file that seems to do nothing is hard to explain at night, so it gets an alarm.
-    pub(super) fn review_hidden_settings(&mut self) {
+    pub(crate) fn review_hidden_settings(&mut self) {
         let both = self.state.settings.matches(None);
         let both = both.filter_map(|(pattern, found)| Some((pattern, found.file.as_ref()?, found.api.as_ref()?)));
         let hidden = Vec::from_iter(both.flat_map(|(pattern, file, api)| {

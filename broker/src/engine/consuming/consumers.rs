@@ -8,11 +8,11 @@ use spillway_message::Selector;
 use spillway_paging::OffsetSet;
 use spillway_settings::AddressSettings;
 
-use super::Engine;
-use super::sessions::{Session, SessionId};
 use super::slow_consumers::Pace;
-use super::transactions::{Settlement, Transaction};
 use super::turn::Scan;
+use crate::engine::Engine;
+use crate::engine::connections::sessions::{Session, SessionId};
+use crate::engine::producing::transactions::{Settlement, Transaction};
 use crate::state::{AddressId, Record, Removal, Return};
 use crate::{Allowance, Code, Event, Outcome, QueueId, Refusal, Settle, Subscribe, SubscriptionId};
 
@@ -198,7 +198,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn resume_starved(&mut self, session: &mut Session) {
+    pub(crate) fn resume_starved(&mut self, session: &mut Session) {
         for subscription in session.starved.drain(..) {
             if let Some(consumer) = session.consumers.get_mut(&subscription) {
                 consumer.is_starved = false;
@@ -208,7 +208,7 @@ impl Engine {
     }
 
     /// What is applied is durable, so the queue will not deliver anything below the floor again.
-    pub(super) fn locate(&mut self, session: &mut Session, subscription: SubscriptionId) {
+    pub(crate) fn locate(&mut self, session: &mut Session, subscription: SubscriptionId) {
         let Some(consumer) = session.consumers.get_mut(&subscription) else { return };
         let Some(queue) = self.state.queues.get(&consumer.queue) else { return };
         consumer.is_forwarder = true;
@@ -222,7 +222,7 @@ impl Engine {
         session.outbox.push(Event::Located { origin: queue.definition.incarnation, floor });
     }
 
-    pub(super) fn flow(&mut self, session: &mut Session, subscription: SubscriptionId, limit: u64, drain: Option<u64>) {
+    pub(crate) fn flow(&mut self, session: &mut Session, subscription: SubscriptionId, limit: u64, drain: Option<u64>) {
         let Some(consumer) = session.consumers.get_mut(&subscription) else { return };
         let Some(queue) = self.state.queues.get_mut(&consumer.queue).filter(|queue| !queue.is_deleted) else {
             return self.cancel(session, subscription, Code::NotFound.because("the queue was deleted"));
@@ -234,7 +234,7 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn settle(&mut self, session: &mut Session, settle: &Settle) -> Result<(), Refusal> {
+    pub(crate) fn settle(&mut self, session: &mut Session, settle: &Settle) -> Result<(), Refusal> {
         if let Some(transaction) = settle.transaction.and_then(|id| session.transactions.get(&id)) {
             transaction.check_size(&self.config)?;
         }
@@ -289,7 +289,7 @@ impl Engine {
 
     /// Proposes what a consumer's verdict on a message means.
     #[inline]
-    pub(super) fn conclude(&mut self, queue: QueueId, offset: u64, held: Held, outcome: Outcome) {
+    pub(crate) fn conclude(&mut self, queue: QueueId, offset: u64, held: Held, outcome: Outcome) {
         match outcome {
             Outcome::Consumed => {
                 let record =
@@ -319,7 +319,7 @@ impl Engine {
         Return::Failed { not_before }
     }
 
-    pub(super) fn give_back(&mut self, id: QueueId, offset: u64, held: Held, why: Return) {
+    pub(crate) fn give_back(&mut self, id: QueueId, offset: u64, held: Held, why: Return) {
         if let Some(queue) = self.state.queues.get_mut(&id) {
             queue.pending_returns += 1;
             self.commit.hurry();

@@ -2,9 +2,9 @@
 
 use spillway_settings::{Permission, RoutingType};
 
-use super::Engine;
-use super::routing::{Route, Via};
-use super::sessions::Session;
+use crate::engine::Engine;
+use crate::engine::connections::sessions::Session;
+use crate::engine::producing::routing::{Route, Via};
 use crate::state::{Lifetime, QueueDefinition};
 use crate::{Code, Destination, Refusal, TEMPORARY_PREFIX, check_count};
 
@@ -14,7 +14,7 @@ fn local_name(name: &str) -> &str {
 }
 
 impl Engine {
-    pub(super) fn create_temporary(
+    pub(crate) fn create_temporary(
         &mut self,
         session: &mut Session,
         name: &str,
@@ -36,7 +36,7 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) fn delete_temporary(&mut self, session: &mut Session, name: &str) {
+    pub(crate) fn delete_temporary(&mut self, session: &mut Session, name: &str) {
         let Some(id) = self.state.address_named(name).ok().filter(|_| session.temporaries.remove(name)) else { return };
         let queues = self.state.addresses[&id].bound_queues();
         let own: Vec<_> =
@@ -57,7 +57,7 @@ impl Engine {
     }
 
     /// Never creates one. A name without a token stands for the only one of that name, if there is just one.
-    pub(super) fn resolve_temporary(&self, to: &Destination) -> Result<Route, Refusal> {
+    pub(crate) fn resolve_temporary(&self, to: &Destination) -> Result<Route, Refusal> {
         let local = local_name(&to.address);
         let has_no_token = to.address.len() == TEMPORARY_PREFIX.len() + 1 + local.len();
         let only = self

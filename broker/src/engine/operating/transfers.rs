@@ -7,10 +7,10 @@ use spillway_message::value::Value;
 use spillway_message::{Message, Sections};
 use spillway_paging::{OffsetSet, Tally};
 
-use super::Engine;
-use super::admission::Obstacle;
-use super::routing::{Create, Leg, Origin, Plan, Route, Via};
 use super::sweeps::{Pause, Reach, Sweep};
+use crate::engine::Engine;
+use crate::engine::producing::admission::Obstacle;
+use crate::engine::producing::routing::{Create, Leg, Origin, Plan, Route, Via};
 use crate::state::{AddressId, Record, Removal};
 use crate::{Code, Destination, QueueId, Refusal, RoutingType};
 

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use spillway_journal::Damage;
 use spillway_paging::Unavailable;
 
-use super::Engine;
 use super::consumers::ConsumerId;
 use super::turn::{Taker, Turn};
+use crate::engine::Engine;
 use crate::{Delivery, Event, QueueId};
 
 /// A consumer's turn is a run of consecutive messages, which keeps its acknowledgements compact.
@@ -28,7 +28,7 @@ enum Round {
 }
 
 impl Engine {
-    pub(super) fn run_dispatch(&mut self) {
+    pub(crate) fn run_dispatch(&mut self) {
         let mut budget = SLICE;
         while budget > 0
             && let Some(id) = self.state.agenda.runnable.pop_front()

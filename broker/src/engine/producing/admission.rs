@@ -3,9 +3,9 @@
 use spillway_paging::Tally;
 use spillway_settings::FullPolicy;
 
-use super::Engine;
-use super::lines::Wait;
-use super::requests::Setback;
+use crate::engine::Engine;
+use crate::engine::connections::lines::Wait;
+use crate::engine::connections::requests::Setback;
 use crate::state::{Address, AddressId, Alarm, Full, STAGING};
 use crate::{Code, Refusal};
 
@@ -36,7 +36,7 @@ impl Engine {
     /// `leaving` is what the same commit acknowledges on this address. `may_use_reserve` says that it frees as
     /// much disk as it takes.
     #[inline]
-    pub(super) fn obstacle(&self, id: AddressId, leaving: Tally, may_use_reserve: bool) -> Option<Obstacle> {
+    pub(crate) fn obstacle(&self, id: AddressId, leaving: Tally, may_use_reserve: bool) -> Option<Obstacle> {
         let address = &self.state.addresses[&id];
         let size = self.size_of(id, address);
         let size =
@@ -51,7 +51,7 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn disk_obstacle(&self, log: AddressId, may_use_reserve: bool) -> Option<Obstacle> {
+    pub(crate) fn disk_obstacle(&self, log: AddressId, may_use_reserve: bool) -> Option<Obstacle> {
         if self.disk_space.is_short() && !may_use_reserve && self.disk_is_full_for(log) {
             Some(Obstacle::DiskFull)
         } else {

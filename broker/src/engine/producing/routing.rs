@@ -10,8 +10,8 @@ use spillway_message::value::Value;
 use spillway_paging::Tally;
 use spillway_settings::{RoutingType, wildcard_may_reach};
 
-use super::Engine;
-use super::sessions::SessionId;
+use crate::engine::Engine;
+use crate::engine::connections::sessions::SessionId;
 use crate::state::{AddressId, Intake, Lifetime, Onward, QueueDefinition, Record, Target};
 use crate::{Code, Destination, QueueId, Refusal, TEMPORARY_PREFIX};
 
@@ -72,7 +72,7 @@ pub type Plan = SmallVec<[Leg; 1]>;
 
 impl Engine {
     #[inline]
-    pub(super) fn resolve(&mut self, to: &Destination, create: Create) -> Result<Route, Refusal> {
+    pub(crate) fn resolve(&mut self, to: &Destination, create: Create) -> Result<Route, Refusal> {
         if to.queue.is_none()
             && let Some(&id) = self.state.address_names.get(&to.address)
         {
@@ -146,7 +146,7 @@ impl Engine {
 
     /// Only the route's own address.
     #[inline]
-    pub(super) fn plan_directly(&self, route: Route, message: &Message, origin: Origin) -> Plan {
+    pub(crate) fn plan_directly(&self, route: Route, message: &Message, origin: Origin) -> Plan {
         let (address, queues) = (route.address, self.queues_for(route.address, route.via, message, origin));
         let mut plan = Plan::new();
         if !queues.is_empty() {
@@ -257,7 +257,7 @@ impl Engine {
     }
 
     /// Retention and replays get every message, and so do not show that anybody wants this one.
-    pub(super) fn is_wanted(&self, plan: &[Leg]) -> bool {
+    pub(crate) fn is_wanted(&self, plan: &[Leg]) -> bool {
         plan.iter()
             .flat_map(|leg| &leg.queues)
             .any(|queue| self.state.queues[queue].definition.intake == Intake::Routed)
@@ -265,7 +265,7 @@ impl Engine {
 
     /// Proposes a message that has been admitted. Addresses that get the same bytes share one record.
     #[inline]
-    pub(super) fn publish(&mut self, plan: &[Leg], message: Message) {
+    pub(crate) fn publish(&mut self, plan: &[Leg], message: Message) {
         if let [Leg { address, sent_to, diverted_from: None, .. }] = plan
             && address == sent_to
         {

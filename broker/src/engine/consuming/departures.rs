@@ -8,8 +8,8 @@ use spillway_message::value::Value;
 use spillway_paging::{OffsetSet, Tally};
 use spillway_settings::DEAD_LETTER_PREFIX;
 
-use super::Engine;
-use super::routing::{Create, Origin, Route};
+use crate::engine::Engine;
+use crate::engine::producing::routing::{Create, Origin, Route};
 use crate::state::{Intake, Lifetime, Record, Removal, State};
 use crate::{Destination, QueueId};
 
@@ -17,7 +17,7 @@ const ROUND_MESSAGES: usize = 1024;
 const ROUND_BYTES: u64 = 1 << 20;
 
 impl Engine {
-    pub(super) fn end_redelivery_delays(&mut self) {
+    pub(crate) fn end_redelivery_delays(&mut self) {
         let (State { agenda, queues, .. }, now) = (&mut self.state, self.now.epoch_ms);
         while let Some(&(_, id)) = agenda.timers.first().filter(|(due, _)| *due <= now) {
             agenda.timers.pop_first();
@@ -29,7 +29,7 @@ impl Engine {
     }
 
     /// Releases scheduled messages and finds expired ones.
-    pub(super) fn fire_timers(&mut self) {
+    pub(crate) fn fire_timers(&mut self) {
         let (State { agenda, queues, addresses, .. }, now) = (&mut self.state, self.now.epoch_ms);
         if self.store.next_timer().is_none_or(|due| due > now) {
             return;
@@ -53,7 +53,7 @@ impl Engine {
     }
 
     /// Queues that have to wait stay on the agenda, and are looked at again whenever the engine runs.
-    pub(super) fn run_departures(&mut self) {
+    pub(crate) fn run_departures(&mut self) {
         for id in std::mem::take(&mut self.state.agenda.departing) {
             let Some(queue) = self.state.queues.get_mut(&id).filter(|queue| !queue.is_deleted && !self.is_stopping)
             else {
@@ -98,7 +98,7 @@ impl Engine {
     }
 
     /// Proposes the removal of messages that are out of consumers' reach. Returns how many were not leaving already.
-    pub(super) fn discard(&mut self, id: QueueId, mut offsets: OffsetSet, why: Removal) -> u64 {
+    pub(crate) fn discard(&mut self, id: QueueId, mut offsets: OffsetSet, why: Removal) -> u64 {
         let queue = self.state.queue_mut(id);
         offsets.remove_all(&queue.leaving);
         queue.leaving.insert_all(&offsets);

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering;
 use spillway_paging::Tally;
 use spillway_settings::FullPolicy;
 
-use super::Engine;
-use super::admission::Obstacle;
 use super::listing::by_age;
+use crate::engine::Engine;
+use crate::engine::producing::admission::Obstacle;
 use crate::state::{AddressId, Alarm, Intake, Queue, STAGING, Sequences};
 use crate::{
     AddressReport, BridgeReport, BrokerReport, ConfigurationReport, DiskReport, JournalReport, Listing, ProducerReport,
@@ -102,7 +102,7 @@ impl Engine {
         self.now.epoch_ms.saturating_sub(since)
     }
 
-    pub(super) fn damage_of(&self, id: AddressId) -> Option<String> {
+    pub(crate) fn damage_of(&self, id: AddressId) -> Option<String> {
         let damaged_body = || {
             self.store.damage(STAGING)?;
             let mut bodies = self.state.addresses[&id].large.values().filter_map(|stage| self.state.stages.get(stage));

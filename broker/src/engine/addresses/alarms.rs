@@ -8,8 +8,8 @@ use std::fmt::Display;
 use spillway_paging::Tally;
 use spillway_settings::FullPolicy;
 
-use super::Engine;
-use super::admission::Obstacle;
+use crate::engine::Engine;
+use crate::engine::producing::admission::Obstacle;
 use crate::state::{Address, AddressId, Alarm, Raised};
 use crate::{AlarmReport, BridgeState, Severity};
 
@@ -60,7 +60,7 @@ fn activity(alarm: Alarm) -> &'static str {
 }
 
 impl Engine {
-    pub(super) fn alarms_of(&self, id: AddressId) -> Vec<AlarmReport> {
+    pub(crate) fn alarms_of(&self, id: AddressId) -> Vec<AlarmReport> {
         let address = &self.state.addresses[&id];
         let report = |kind, severity, since, detail| AlarmReport {
             kind,
@@ -98,7 +98,7 @@ impl Engine {
         reports
     }
 
-    pub(super) fn note_paging(&mut self, id: AddressId) {
+    pub(crate) fn note_paging(&mut self, id: AddressId) {
         let Some(address) = self
             .state
             .addresses
@@ -121,7 +121,7 @@ impl Engine {
         self.alarms.raise(id, address, Alarm::Paging, why);
     }
 
-    pub(super) fn tick_alarms(&mut self) {
+    pub(crate) fn tick_alarms(&mut self) {
         let is_calm = |_: &AddressId, ticks: &mut u32| {
             *ticks += 1;
             *ticks >= CALM_TICKS

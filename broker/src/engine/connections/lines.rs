@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::Engine;
 use super::requests::Request;
 use super::sessions::{Session, SessionId};
+use crate::engine::Engine;
 use crate::state::AddressId;
 use crate::{Code, Event, LineId, Refusal};
 
@@ -94,7 +94,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn resume_senders(&mut self) {
+    pub(crate) fn resume_senders(&mut self) {
         let mut waiters = Vec::new();
         while let Some(id) = self.state.agenda.relieved.pop() {
             if let Some(address) = self.state.addresses.get_mut(&id) {
@@ -111,7 +111,7 @@ impl Engine {
     }
 
     /// Returns whether anything that was parked got done.
-    pub(super) fn resume_line(&mut self, waiter: Waiter) -> bool {
+    pub(crate) fn resume_line(&mut self, waiter: Waiter) -> bool {
         let mut has_progressed = false;
         self.with_session(waiter.session, |engine, session| {
             let Some(mut line) = session.lines.remove(&waiter.line) else { return };
@@ -138,7 +138,7 @@ impl Engine {
     }
 
     /// For each line that is blocked, its address, or `None` for the disk.
-    pub(super) fn blocked_on<'a>(&'a self, session: &'a Session) -> impl Iterator<Item = Option<&'a str>> {
+    pub(crate) fn blocked_on<'a>(&'a self, session: &'a Session) -> impl Iterator<Item = Option<&'a str>> {
         session.lines.values().filter(|line| line.is_blocked).map(|line| match line.wait {
             Wait::Address(id) => self.state.addresses.get(&id).map(|address| address.definition.name.as_str()),
             _ => None,

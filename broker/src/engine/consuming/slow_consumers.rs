@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use spillway_settings::SlowConsumerPolicy;
 
-use super::Engine;
 use crate::Code;
+use crate::engine::Engine;
 
 /// A consumer's record in the current period.
 #[derive(Debug, Default)]
@@ -18,7 +18,7 @@ pub struct Pace {
 }
 
 impl Engine {
-    pub(super) fn check_slow_consumers(&mut self) {
+    pub(crate) fn check_slow_consumers(&mut self) {
         if !std::mem::take(&mut self.may_have_slow_consumers) {
             return;
         }

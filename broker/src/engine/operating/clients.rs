@@ -1,10 +1,10 @@
 //! Shows operators the connections with their consumers and transactions, and ends them on request.
 
-use super::Engine;
-use super::consumers::{Consumer, ConsumerId};
 use super::listing::by_age;
-use super::sessions::{Session, SessionId};
-use super::transactions::Transaction;
+use crate::engine::Engine;
+use crate::engine::connections::sessions::{Session, SessionId};
+use crate::engine::consuming::consumers::{Consumer, ConsumerId};
+use crate::engine::producing::transactions::Transaction;
 use crate::{
     Code, ConnectionReport, ConsumerReport, Listing, OnRefusal, Query, Refusal, TransactionId, TransactionReport,
 };
@@ -124,7 +124,7 @@ impl Engine {
     }
 
     /// The consumer that holds a delivered message.
-    pub(super) fn holder_of(&self, consumers: &[ConsumerId], offset: u64) -> Option<ConsumerReport> {
+    pub(crate) fn holder_of(&self, consumers: &[ConsumerId], offset: u64) -> Option<ConsumerReport> {
         consumers.iter().find_map(|id| {
             let session = self.sessions.by_id.get(&id.session)?;
             let consumer =

@@ -10,15 +10,15 @@ use std::time::Duration;
 use spillway_message::{Header, Malformed, Message, StageId};
 use spillway_paging::Tally;
 
-use super::Engine;
 use super::admission::Obstacle;
-use super::consumers::Held;
 use super::idempotence::Drafts;
-use super::lines::{Wait, Waiter};
 use super::publications::Publication;
-use super::requests::Setback;
 use super::routing::{Create, Route};
-use super::sessions::Session;
+use crate::engine::Engine;
+use crate::engine::connections::lines::{Wait, Waiter};
+use crate::engine::connections::requests::Setback;
+use crate::engine::connections::sessions::Session;
+use crate::engine::consuming::consumers::Held;
 use crate::state::{AddressId, Queue, Record, Return};
 use crate::{
     Code, Config, Destination, IdMap, LineId, OnRefusal, Outcome, QueueId, Refusal, Stamp, SubscriptionId,
@@ -197,7 +197,7 @@ impl Engine {
         self.transactions.memory -= std::mem::take(&mut transaction.buffered);
     }
 
-    pub(super) fn commit_transaction(
+    pub(crate) fn commit_transaction(
         &mut self,
         session: &mut Session,
         line: LineId,
@@ -252,7 +252,7 @@ impl Engine {
         }
     }
 
-    pub(super) fn time_out_transactions(&mut self) {
+    pub(crate) fn time_out_transactions(&mut self) {
         if !std::mem::take(&mut self.transactions.needs_tick) {
             return;
         }
@@ -275,7 +275,7 @@ impl Engine {
     }
 
     /// Drops its sends, and has its commit refused. What it has settled waits for that, or for an abort.
-    pub(super) fn spoil(&mut self, session: &mut Session, id: TransactionId, refusal: &Refusal) {
+    pub(crate) fn spoil(&mut self, session: &mut Session, id: TransactionId, refusal: &Refusal) {
         let transaction = session.transactions.entry(id).or_insert(Transaction::opened_at(self.now.epoch_ms));
         let opened_at = transaction.opened_at;
         let settlements = std::mem::take(&mut transaction.settlements);
@@ -284,7 +284,7 @@ impl Engine {
         session.transactions.insert(id, Transaction { settlements, failure, opened_at, ..Transaction::default() });
     }
 
-    pub(super) fn spoil_sends_to(&mut self, session: &mut Session, address: AddressId, refusal: &Refusal) {
+    pub(crate) fn spoil_sends_to(&mut self, session: &mut Session, address: AddressId, refusal: &Refusal) {
         let senders = session.transactions.iter().filter(|(_, open)| open.sent_to.contains(&address));
         for id in Vec::from_iter(senders.map(|(&id, _)| id)) {
             self.spoil(session, id, refusal);
@@ -319,7 +319,7 @@ impl Engine {
     }
 
     /// Undone settlements go back to their consumers, still unacknowledged, unless they were final.
-    pub(super) fn abort(&mut self, session: &mut Session, id: TransactionId) {
+    pub(crate) fn abort(&mut self, session: &mut Session, id: TransactionId) {
         let Some(transaction) = session.transactions.remove(&id) else { return };
         self.transactions.memory -= transaction.memory();
         self.drop_drafts(transaction.drafts);
