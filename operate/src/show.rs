@@ -14,9 +14,9 @@ const WIDEST_CELL: usize = 100;
 
 pub fn escape(text: &str) -> String {
     let is_unsafe = |char: char| char.is_control() || matches!(char, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars()
-        .map(|char| if is_unsafe(char) { char.escape_default().to_string() } else { char.to_string() })
-        .collect()
+    let mut shown = String::with_capacity(text.len());
+    text.chars().for_each(|char| if is_unsafe(char) { shown.extend(char.escape_default()) } else { shown.push(char) });
+    shown
 }
 
 /// Empty if it is no list.
