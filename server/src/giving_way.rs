@@ -4,6 +4,7 @@
 //! a worker that naps before it waits gets more done. A client that awaits each answer would only lose by that, and the
 //! two look alike. So naps are tried, and kept only while they raise the rate.
 
+use std::ops::RangeInclusive;
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,9 +13,10 @@ use spillway_broker::Broker;
 const NAP: Duration = Duration::from_micros(600);
 /// Rates are compared over periods of this length.
 const PERIOD: Duration = Duration::from_millis(25);
-/// A trickle wakes the workers at least so often in a second, each time for at most so many operations.
+/// A trickle wakes the workers at least so often in a second, each time for so many operations. With fewer, the work is
+/// of a kind that the rate does not show, such as a follower's.
 const TRICKLE_WAKES: f64 = 5000.0;
-const TRICKLE_OPERATIONS: f64 = 8.0;
+const TRICKLE_OPERATIONS: RangeInclusive<f64> = 0.125..=8.0;
 /// After a lull, what was learnt of the last traffic says nothing of the next.
 const QUIET_WAKES: f64 = 100.0;
 const WORTHWHILE_GAIN: f64 = 1.1;
@@ -99,7 +101,8 @@ impl Trials {
             }
             None if self.paused_for < self.pause => self.paused_for += 1,
             None => {
-                let is_trickle = rates.wakes >= TRICKLE_WAKES && rates.operations <= TRICKLE_OPERATIONS * rates.wakes;
+                let is_trickle =
+                    rates.wakes >= TRICKLE_WAKES && TRICKLE_OPERATIONS.contains(&(rates.operations / rates.wakes));
                 self.napping =
                     (is_trickle && is_short_of_cores()).then_some((WORTHWHILE_GAIN * rates.operations, 0.0, 0));
             }
@@ -138,6 +141,13 @@ mod tests {
     fn naps_that_gain_nothing_are_rarely_tried() {
         assert!(share_of_naps(30_000.0, true) < 0.005);
         assert!(share_of_naps(10_000.0, true) < 0.005);
+    }
+
+    #[test]
+    fn a_follower_that_only_passes_bytes_on_has_no_rate_to_judge_them_by() {
+        let mut trials = Trials::default();
+        trials.review(Rates { operations: 0.0, wakes: 20_000.0 }, || true);
+        assert!(trials.napping.is_none());
     }
 
     #[test]
