@@ -232,7 +232,7 @@ impl<'a> Transferred<'a> {
     }
 
     /// `stored` without these application properties, and without the last `cut` bytes of its tail.
-    pub fn stored_without(&self, is_left_out: impl Fn(&str) -> bool, cut: usize) -> Vec<u8> {
+    pub fn stored_without(&self, is_left_out: impl Fn(&[u8]) -> bool, cut: usize) -> Vec<u8> {
         let (Sections { application_properties, tail, .. }, mut rest) = (self.sections, self.sections.bare);
         take_section(&mut rest, PROPERTIES);
         let mut stored = Vec::with_capacity(self.stored.len() - cut);
@@ -246,9 +246,9 @@ impl<'a> Transferred<'a> {
 
 /// The keys and values of a map, as they are encoded.
 #[inline]
-fn entries_except<'a>(map: Items<'a>, is_left_out: impl Fn(&str) -> bool) -> impl Iterator<Item = Value<'a>> {
+fn entries_except<'a>(map: Items<'a>, is_left_out: impl Fn(&[u8]) -> bool) -> impl Iterator<Item = Value<'a>> {
     let mut items = map.encoded();
-    let is_kept = move |mut key: &[u8]| !Value::read(&mut key).ok().and_then(Value::as_str).is_some_and(&is_left_out);
+    let is_kept = move |key: &[u8]| !value::text_bytes(key).is_some_and(&is_left_out);
     let entries = std::iter::from_fn(move || Some([items.next()?, items.next()?]));
     entries.filter(move |[key, _]| is_kept(key)).flatten().map(Value::Encoded)
 }
@@ -318,7 +318,7 @@ impl SectionsWriter<'_> {
         if old.is_empty() && changes.is_empty() {
             return;
         }
-        let kept = entries_except(old, |key| changes.iter().any(|(name, _)| *name == key));
+        let kept = entries_except(old, |key| changes.iter().any(|(name, _)| name.as_bytes() == key));
         let new = changes.iter().flat_map(|&(name, value)| [key(name), value]);
         self.start(section);
         write_compound(self.0, MAP, kept.chain(new));

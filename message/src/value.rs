@@ -258,6 +258,13 @@ fn variable(out: &mut Vec<u8>, code: u8, data: &[u8]) {
     out.extend_from_slice(data);
 }
 
+/// The bytes of an encoded string or symbol, not checked for UTF-8.
+#[inline]
+pub(crate) fn text_bytes(mut encoded: &[u8]) -> Option<&[u8]> {
+    let code = encoded.try_get_u8().ok().filter(|code| matches!(code, 0xa1 | 0xa3 | 0xb1 | 0xb3))?;
+    payload(code, &mut encoded).ok()
+}
+
 /// Takes the bytes that follow a constructor. Its high half says how many there are.
 #[inline]
 fn payload<'a>(code: u8, input: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {

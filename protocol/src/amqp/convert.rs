@@ -92,9 +92,7 @@ pub fn header_of(
 pub fn stored(message: &Transferred, stamp: Option<&Stamp>, cut: usize) -> Vec<u8> {
     match stamp {
         // Passed on, its numbering would number the send of a consumer that forwards it.
-        Some(Stamp::Sequenced(_)) => {
-            message.stored_without(|name| special::numbering_field(name.as_bytes()).is_some(), cut)
-        }
+        Some(Stamp::Sequenced(_)) => message.stored_without(|name| special::numbering_field(name).is_some(), cut),
         _ => message.stored[..message.stored.len() - cut].to_vec(),
     }
 }
